@@ -60,13 +60,16 @@ cdef inline void fetch_spans(Block* b, Py_ssize_t row) noexcept nogil:
 cdef inline void fetch_ahead(Block* b, Py_ssize_t effort) noexcept nogil:
     """Start the loads that fall to the next piece of arithmetic."""
     cdef Ahead* ahead = &b.ahead
+    cdef Py_ssize_t due = ahead.due + effort * ahead.rate
+    cdef const char* at = ahead.at
     cdef int line
     ahead.effort += effort
-    ahead.due += effort * ahead.rate
-    while ahead.due > 0:
+    while due > 0:
         for line in range(BURST_LINES):
-            prefetch(ahead.at + 64 * line)
-        ahead.at += 64 * BURST_LINES
-        ahead.due -= BURST
-        if ahead.at >= ahead.end:
+            prefetch(at + 64 * line)
+        at += 64 * BURST_LINES
+        due -= BURST
+        if at >= ahead.end:
             open_span(ahead)
+            at, due = ahead.at, (due if ahead.rate else 0)
+    ahead.at, ahead.due = at, due
