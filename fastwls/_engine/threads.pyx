@@ -71,6 +71,8 @@ cdef struct Pool:
     int64_t seats               # workers still welcome; negative tells them to quit
     int64_t finished
     int64_t sleepers
+    int64_t last_brief          # when the last brief job came, and the first of its run
+    int64_t first_brief
 
 
 cdef Pool pool
@@ -151,6 +153,14 @@ cdef void run_parallel(Job job, void* context, Py_ssize_t items, int threads) no
         else:
             sched_yield()
     pthread_mutex_unlock(&pool.owner)
+
+
+cdef bint is_in_demand() noexcept nogil:
+    """Should a job that ends before a sleeping worker arrives be shared? Only if such jobs keep coming."""
+    cdef int64_t now = nanoseconds()
+    if now - atomic_swap(&pool.last_brief, now, ORDERED) > SPIN_NANOSECONDS:
+        atomic_swap(&pool.first_brief, now, ORDERED)
+    return now - atomic_load(&pool.first_brief, ORDERED) > SPIN_NANOSECONDS
 
 
 cdef bint interrupted() noexcept nogil:

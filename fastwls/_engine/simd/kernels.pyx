@@ -15,7 +15,7 @@ from fastwls._engine.layout cimport (
     reserve,
 )
 from fastwls._engine.structs cimport *  # no-cython-lint
-from fastwls._engine.threads cimport Job, interrupted, run_parallel
+from fastwls._engine.threads cimport Job, interrupted, is_in_demand, run_parallel
 
 include "vector.pxi"
 include "tuning.pxi"

@@ -21,7 +21,7 @@ cdef inline bint is_cached(const Source* source, Py_ssize_t columns) noexcept no
 
 
 cdef void make_plan(const Sweep* sweep, Plan* plan) noexcept nogil:
-    cdef Py_ssize_t m = sweep.basis.size, p = parameters(sweep.basis), least, segments = 1
+    cdef Py_ssize_t m = sweep.basis.size, p = parameters(sweep.basis), needed, least, segments = 1
     cdef Py_ssize_t responses = padded_responses(sweep) if sweep.task >= RESPONSES else 0
     cdef Py_ssize_t width = gram_width(sweep), depth = max(m, width)
     cdef bint light = width == 0 and (sweep.response_only or sweep.task == EXTENT)
@@ -48,9 +48,10 @@ cdef void make_plan(const Sweep* sweep, Plan* plan) noexcept nogil:
     if plan.rows <= plan.block_rows:
         return
     # A segment must outweigh clearing and adding its sums, and refilling its ring.
-    least = max(LEAST_SEGMENT_WORK // plan.row_work, 4 * width, 4 * plan.ring * LANES, plan.block_rows)
-    if sweep.task == GROUP_SUMS:
-        least = max(least, 16 * sweep.groups)
+    needed = max(4 * width, 4 * plan.ring * LANES, 16 * sweep.groups, plan.block_rows)
+    least = max(LEAST_SEGMENT_WORK // plan.row_work, needed)
+    if plan.rows >= max(LEAST_SHARED_WORK // plan.row_work, 2 * needed):
+        segments = 2
     while segments < WANTED_SEGMENTS and 2 * segments * least <= plan.rows:
         segments *= 2
     plan.segment_rows = min(ceiling(plan.rows, segments), max(<Py_ssize_t>MOST_SEGMENT_ROWS, 2 * least))
@@ -215,6 +216,8 @@ cdef Outcome run_sweep(const Sweep* sweep, Work* work, double* sums, Tally* tall
     segments, wave.slot_bytes = ceiling(plan.rows, plan.segment_rows), slot_bytes(sweep)
     if max(sweep.basis.size, plan.width) >= BLAS_FROM and plan.width:
         threads = 1     # BLAS brings its own
+    elif threads > 1 and plan.rows * plan.row_work < BRIEF_WORK and not is_in_demand():
+        threads = 1
     threads = min(threads, segments)
     if threads > 1:
         slots = WORK_BETWEEN_SIGNALS // (plan.segment_rows * plan.row_work) * threads

@@ -38,6 +38,8 @@ cdef enum:
     # A segment is one thread's item. Work is counted in multiply-adds, with ROW_WORK per slot for packing.
     ROW_WORK = 8
     LEAST_SEGMENT_WORK = 1 << 19        # about 15 microseconds, several times the cost of handing it over
+    LEAST_SHARED_WORK = 1 << 18         # a worker that is awake gains from half of this
+    BRIEF_WORK = LANES << 18            # about the time that a worker takes to wake
     WANTED_SEGMENTS = 64
     MOST_SEGMENT_ROWS = 1 << 15         # bounds the length of any running sum
     SUMS_BYTES = 4 << 20                # for the sums of segments that await their turn

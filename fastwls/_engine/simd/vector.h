@@ -90,6 +90,14 @@ OP vec vec_sqrt(vec v) { return (vec){sqrt(v[0]), sqrt(v[1])}; }
 OP bits low_product(bits a, bits b) { return (a & 0xffffffffu) * (b & 0xffffffffu); }
 #endif
 
+#if LANES == 8
+OP int any_lane(bits mask) { return _mm512_test_epi64_mask((__m512i)mask, (__m512i)mask) != 0; }
+#elif defined(X86)
+OP int any_lane(bits mask) { return X86(movemask_pd)((vec)mask) != 0; }
+#else
+OP int any_lane(bits mask) { return (mask[0] | mask[1]) != 0; }
+#endif
+
 /* Keeps an operand in a register. x86 compilers would load it again in each of its multiply-adds. */
 OP vec held(vec v) {
 #if defined(X86)

@@ -20,6 +20,7 @@ cdef extern from "vector.h" nogil:
     bits differs(vec, vec)
     bits unequal(bits, bits)
     bits before(bits, bits)
+    bint any_lane(bits mask)
     void prefetch(const char*)
     vec load(const char*, bint single)
     vec vec_sqrt(vec)
@@ -76,10 +77,6 @@ cdef inline uint64_t bits_total(bits b) noexcept nogil:
     for which in range(LANES):
         result += (<uint64_t*>&b)[which]
     return result
-
-
-cdef inline bint any_lane(bits mask) noexcept nogil:
-    return bits_total(mask) != 0
 
 
 cdef inline real like(real _model, double value) noexcept nogil:
