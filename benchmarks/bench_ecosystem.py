@@ -55,10 +55,11 @@ class Formula(Comparison):
         formula = "y ~ " + " + ".join(columns) + (" + log(w) + kind + x0:x1" if terms == "encoded" else "")
 
         def by_hand() -> np.ndarray:
-            design = [np.ones(len(y)), *(frame[name].to_numpy() for name in columns)]
+            response, weights, *design = (frame[name].to_numpy() for name in ("y", "w", *columns))
             if terms == "encoded":
-                design += [np.log(w), *(kind.codes == code for code in range(1, LEVELS)), design[1] * design[2]]
-            return baselines.errors(np.array(design).T, y, w, "HC3")
+                codes = frame["kind"].array.codes
+                design += [np.log(weights), *(codes == code for code in range(1, LEVELS)), design[0] * design[1]]
+            return baselines.errors(np.array([np.ones(len(y)), *design]).T, response, weights, "HC3")
 
         def statsmodels() -> np.ndarray:
             import statsmodels.formula.api as smf

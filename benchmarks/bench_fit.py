@@ -92,10 +92,13 @@ class AfterFit(harness.Comparison):
             centre, half = X @ params, stdtrit(df, 0.975) * np.sqrt(baselines.quadratic_forms(X, covariance))
             return np.column_stack([centre - half, centre + half])
 
+        def unread():
+            return fastwls.Result(res._rows, res._solution)
+
         ours, theirs = {
             "pvalues": (lambda: res.pvalues, lambda: 2 * stdtr(df, -np.abs(params / bse))),
-            "resid": (lambda: res.with_cov(None).resid, lambda: y - X @ params),
-            "leverage": (lambda: res.with_cov(None).leverage, lambda: w * baselines.quadratic_forms(X, bread)),
+            "resid": (lambda: unread().resid, lambda: y - X @ params),
+            "leverage": (lambda: unread().leverage, lambda: w * baselines.quadratic_forms(X, bread)),
             "predict": (lambda: res.predict(X), lambda: X @ params),
             "mean_interval": (lambda: res.mean_interval(X), band),
         }[member]

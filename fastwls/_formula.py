@@ -13,7 +13,7 @@ from fastwls._fit import fit
 from fastwls._input.arrays import as_vector
 from fastwls._input.encoding import Encoding, learn
 from fastwls._input.factors import Table
-from fastwls._input.frames import NamedColumns, index_of
+from fastwls._input.frames import NamedColumns
 from fastwls._input.read import common_index, read_rows
 from fastwls._many.groups import fit_groups
 from fastwls._many.rolling import fit_rolling
@@ -173,6 +173,6 @@ def read_formula(
         raise ValueError("data has no rows: there is nothing to fit")
     if weights is not None:
         weights = table.series(weights) if isinstance(weights, str) else weights
-        common_index(index_of(table.frame.to_native()), weights, "weights")
+        common_index(table.index, weights, "weights")
         weights = as_vector(weights, "weights", table.count)
     return *learn(formula, table, weights, context or {}, drop), weights

@@ -15,5 +15,5 @@ WeightType: TypeAlias = Literal["precision", "frequency", "sampling"]
 
 
 def frozen(array: Floats) -> Floats:
-    array.flags.writeable = False
+    array.setflags(False)  # write
     return array

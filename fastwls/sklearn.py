@@ -95,28 +95,43 @@ class WLSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         common_index(common_index(index_of(X), y, "y"), sample_weight, "sample_weight")
         if np.isscalar(sample_weight):
             sample_weight = np.broadcast_to(sample_weight, len(design))
-        results = [self._solve(design, target, sample_weight) for target in np.atleast_2d(targets.T)]
-        validate_data(self, X, skip_check_array=True)
-        params = np.nan_to_num([result.params for result in results])
-        intercepts, slopes = (params[:, 0], params[:, 1:]) if self.fit_intercept else (np.zeros(len(params)), params)
+        several = targets.ndim == 2
+        results = [self._solve(design, target, sample_weight) for target in (targets.T if several else [targets])]
+        self._check_features(X, reset=True)
+        intercepts, slopes = zip(*map(self._split, results), strict=True)
         self.result_, self.coef_, self.intercept_ = (
-            (results[0], slopes[0], float(intercepts[0])) if targets.ndim == 1 else (results, slopes, intercepts)
+            (results, np.array(slopes), np.array(intercepts)) if several else (results[0], slopes[0], intercepts[0])
         )
         return self
 
     def predict(self, X: Data) -> Floats:
         """Predict each target for the rows of X."""
-        check_is_fitted(self)
+        if not hasattr(self, "result_"):
+            check_is_fitted(self)
         design = self._design(X, reset=False)
-        several = isinstance(self.result_, list)
-        columns = [result.predict(design) for result in (self.result_ if several else [self.result_])]
-        return np.column_stack(columns) if several else columns[0]
+        if isinstance(self.result_, list):
+            return np.column_stack([result.predict(design) for result in self.result_])
+        return self.result_.predict(design)
+
+    def _split(self, result: Result) -> tuple[float, Floats]:
+        params = result.params.copy() if result.rank == len(result.params) else np.nan_to_num(result.params)
+        return (float(params[0]), params[1:]) if self.fit_intercept else (0.0, params)
+
+    def _check_features(self, X: Data, reset: bool) -> None:
+        """scikit-learn's check outlasts a small fit, and has only the width to note where no names are involved."""
+        unnamed = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
+        if unnamed and (reset or X.shape[1] == self.n_features_in_):
+            self.n_features_in_: int = X.shape[1]
+        else:
+            validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _design(self, X: Data, reset: bool = True) -> Data:
         """X as the engine reads it. The engine checks the values, so scikit-learn does not scan them."""
         X = plain(X, ensure_2d=True)
         if not reset:
-            validate_data(self, X, reset=False, skip_check_array=True)
+            self._check_features(X, reset=False)
+        if type(X) is np.ndarray:
+            return X
         columns, names = as_design(X)
         if not isinstance(columns, tuple) or names is None:
             return columns

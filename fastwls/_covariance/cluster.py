@@ -103,7 +103,7 @@ def count_clusters(sums: Floats, argument: str) -> int:
 
 
 def small_sample_factor(solution: Solution, clusters: int, kind: str) -> float:
-    return clusters / (clusters - 1) * (solution.nobs - 1) / (solution.nobs - solution.rank) if kind == "CR1" else 1.0
+    return clusters / (clusters - 1) * (solution.nobs - 1) / solution.df_resid if kind == "CR1" else 1.0
 
 
 def from_sums(solution: Solution, sums: Floats, kind: str, keys: Numbers, search: Callable[[], Pinned]) -> Covariance:

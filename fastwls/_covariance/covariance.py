@@ -52,25 +52,35 @@ class Covariance:
         return result
 
     def degrees(self, solution: Solution) -> float | Floats:
-        return solution.nobs - solution.rank if self.df is None else self.df
+        return solution.df_resid if self.df is None else self.df
 
-    def mean_variances(self, solution: Solution, rows: Rows | None, new: Rows) -> tuple[Floats, float | Floats]:
-        """x'Vx for each new row, and its degrees of freedom. `rows` are the fitted ones, unless detached."""
+    def root(self, solution: Solution) -> tuple[float, Floats | None]:
+        """c and F such that x'Vx is c |Fq|^2 for a row with coordinates q. None stands for the identity."""
         if self.meat is None:
-            return solution.per_row(new, "spread") * solution.scale, self.degrees(solution)
-        if not np.isfinite(self.meat).all():
-            return np.full(new.count, np.nan), self.degrees(solution)
-        variances = solution.per_row(new, "spread", after=root_of(self.meat))
-        if self.undefined is not None:
-            share = solution.per_row(new, "spread", after=root_of(self.undefined))
-            variances[share > UNDEFINED_SHARE * solution.per_row(new, "spread")] = np.nan
+            return solution.scale, None
+        return (1.0, root_of(self.meat)) if np.isfinite(self.meat).all() else (np.nan, None)
+
+    def mean_variances(self, solution: Solution, new: Rows) -> Floats:
+        """x'Vx for each new row."""
+        scale, after = self.root(solution)
+        return scale * solution.per_row(new, "spread", after=after)
+
+    def undefined_rows(self, solution: Solution, new: Rows) -> NDArray[np.bool_]:
+        """The new rows whose x'Vx rests on a direction about which the residuals say nothing."""
+        if self.undefined is None:
+            return np.zeros(new.count, bool)
+        share = solution.per_row(new, "spread", after=root_of(self.undefined))
+        return share > UNDEFINED_SHARE * solution.per_row(new, "spread")
+
+    def mean_degrees(self, solution: Solution, rows: Rows | None, new: Rows) -> float | Floats:
+        """The degrees of freedom of each new row's x'Vx. `rows` are the fitted ones, unless detached."""
         if self.overall_df is None:
-            return variances, self.degrees(solution)
-        # Where the variance is 0 or NaN, the degrees of freedom change nothing.
-        df, wanted = np.full(new.count, np.inf), variances > 0
-        contrasts = solution.per_row(new, "coordinates")[wanted, :-1]
+            return self.degrees(solution)
+        # Where the variance is 0 or undefined, the degrees of freedom change nothing.
+        wanted = (self.mean_variances(solution, new) > 0) & ~self.undefined_rows(solution, new)
+        df, contrasts = np.full(new.count, np.inf), solution.per_row(new, "coordinates")[wanted, :-1]
         df[wanted] = self.contrast_degrees(solution, rows, contrasts[:, None])
-        return variances, df
+        return df
 
     def contrast_degrees(self, solution: Solution, rows: Rows | None, contrasts: Floats) -> Floats:
         """Under CR2, the degrees of freedom of each stack of orthogonal contrasts in coordinates."""
@@ -88,7 +98,7 @@ class Covariance:
 
     def detach(self) -> Self:
         """This covariance with nothing that grows with the rows."""
-        return replace(self, clusters=None)
+        return self if self.clusters is None else replace(self, clusters=None)
 
     def state(self) -> State:
         return {field.name: getattr(self, field.name) for field in fields(self)}

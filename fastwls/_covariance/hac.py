@@ -52,7 +52,7 @@ class HAC(Estimator):
         if lacks_residuals(solution):
             return unknowable("HAC", solution)
         lags = default_lags(solution.nobs) if self.lags is None else int(self.lags)
-        factor = solution.nobs / (solution.nobs - solution.rank) / (lags + 1)
+        factor = solution.nobs / solution.df_resid / (lags + 1)
         sums, undefined = solution.moving_sums(rows, lags), None
         # The squares of moving sums add up to at most (lags + 1)^2 times those of their terms.
         if may_be_pinned(solution, sums / (lags + 1) ** 2):

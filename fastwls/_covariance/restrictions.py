@@ -7,7 +7,7 @@ import numpy as np
 from fastwls._algebra import blas_lock
 from fastwls._errors import listing
 from fastwls._input.arrays import as_design, as_floats, as_numbers
-from fastwls._input.frames import as_frame, index_of
+from fastwls._input.frames import Frame, as_frame, index_of
 from fastwls._input.read import find_column
 from fastwls._types import Data, Floats
 
@@ -25,7 +25,7 @@ def read_matrix(R: Data, names: Sequence[str]) -> Floats:
     """Numbers, the names of coefficients, or a data frame or pandas series of numbers labelled by them."""
     if index_of(R) is not None and R.ndim == 1 and not are_names(R):
         R = R.infer_objects().to_frame().T
-    if hasattr(as_frame(R), "columns"):
+    if isinstance(as_frame(R), Frame):
         columns, labels = as_design(R, "R")
         matrix = np.column_stack([as_floats(column) for column in columns])
         return matrix if labels is None or set(labels).isdisjoint(names) else spread_out(matrix, labels, names)

@@ -3,7 +3,7 @@
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from fastwls._engine.structs cimport STATISTICS, Basis, Buffer, Fit, Source, Sweep, Task, Work
+from fastwls._engine.structs cimport COORDINATES, LIMITS, STATISTICS, Basis, Buffer, Fit, Source, Sweep, Task, Work
 
 
 cdef inline Py_ssize_t parameters(const Basis* basis) noexcept nogil:
@@ -68,6 +68,14 @@ cdef inline Sweep new_sweep(Task task, const Source* source, const Basis* basis)
     memset(&sweep, 0, sizeof(Sweep))
     sweep.task, sweep.source, sweep.basis = task, source, basis
     return sweep
+
+
+cdef inline Py_ssize_t score_columns(const Sweep* sweep) noexcept nogil:
+    return sweep.after_columns if sweep.after != NULL else parameters(sweep.basis)
+
+
+cdef inline Py_ssize_t written_columns(const Sweep* sweep) noexcept nogil:
+    return score_columns(sweep) + 1 if sweep.output == COORDINATES else 2 if sweep.output >= LIMITS else 1
 
 
 cdef inline void open_work(Work* work, int threads, bint interruptible) noexcept nogil:

@@ -17,3 +17,4 @@ cdef class Rows:
 
 
 cdef int check(Outcome outcome) except -1
+cpdef Rows plain_rows(X, y, weights, missing, weight_type, threads)

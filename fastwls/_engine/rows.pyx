@@ -178,7 +178,7 @@ def is_tame(const double[:, ::1] block, double limit, bint counts):
     return faults == 0
 
 
-def plain_rows(X, y, weights, missing, weight_type, threads):
+cpdef Rows plain_rows(X, y, weights, missing, weight_type, threads):
     """Rows, if the arguments are plain arrays that need no conversion; else None."""
     cdef Rows rows
     if not (is_plain(X, 2) and (y is None or is_plain(y, 1)) and (weights is None or is_plain(weights, 1))):

@@ -1,5 +1,5 @@
 from fastwls._engine.rows cimport Rows
-from fastwls._engine.structs cimport Fit, Sweep, Tally
+from fastwls._engine.structs cimport Fit, Output, Sweep, Tally
 
 
 cdef class Solution:
@@ -9,5 +9,7 @@ cdef class Solution:
 
     cdef object by_parameter(self, const double* by_slot)
     cdef object view(self, double* data, Py_ssize_t size)
+    cdef int sweep(self, Rows rows, Sweep* sweep, double* sums, Tally* tally) except -1
     cdef object run(self, Rows rows, Sweep* sweep, Tally* tally)
+    cdef object write(self, Rows rows, Sweep* sweep, Output output, Tally* tally)
     cdef int admit(self, Rows rows) except -1

@@ -18,9 +18,12 @@ from fastwls._engine cimport structs
 from fastwls._engine.dispatch cimport kernels
 from fastwls._engine.layout cimport (
     close_work, coefficient_map, fit_doubles, new_sweep, open_work, parameter_of, parameters, place_fit,
+    written_columns,
 )
-from fastwls._engine.rows cimport Rows, check
-from fastwls._engine.structs cimport Basis, Outcome, Output, Problem, Robust, Rule, Source, Sweep, Tally, Task, Work
+from fastwls._engine.rows cimport Rows, check, plain_rows
+from fastwls._engine.structs cimport (
+    Basis, Column, Outcome, Output, Problem, Robust, Rule, Source, Sweep, Tally, Task, Work,
+)
 
 cnp.import_array()
 
@@ -31,7 +34,8 @@ RULES = {
 MEAT_RULES = {**RULES, "known": structs.KNOWN, "pinned": structs.PINNED, "top": structs.TOP_LEVERAGE}
 OUTPUTS = {
     "fittedvalues": structs.FITTED, "resid": structs.RESIDUAL, "wresid": structs.WEIGHTED_RESIDUAL,
-    "leverage": structs.LEVERAGE, "spread": structs.SPREAD, "coordinates": structs.COORDINATES,
+    "leverage": structs.LEVERAGE, "spread": structs.SPREAD, "deletion": structs.DELETION,
+    "coordinates": structs.COORDINATES,
 }
 
 
@@ -104,6 +108,10 @@ cdef class Solution:
     @property
     def nobs(self):
         return int(self.fit.estimates.statistics[<int>structs.NOBS])
+
+    @property
+    def df_resid(self):
+        return int(self.fit.estimates.statistics[<int>structs.NOBS] - self.fit.estimates.statistics[<int>structs.RANK])
 
     @property
     def ssr(self):
@@ -214,25 +222,40 @@ cdef class Solution:
             raise ValueError(f"X has {rows.source.columns} columns, but the fit has {self.columns}")
         return 0
 
-    cdef object run(self, Rows rows, Sweep* sweep, Tally* tally):
-        cdef cnp.ndarray sums
-        cdef double* out
+    cdef int sweep(self, Rows rows, Sweep* sweep, double* sums, Tally* tally) except -1:
         cdef Work work
         cdef Outcome outcome
         self.admit(rows)
-        sweep.source, sweep.basis = &rows.source, &self.fit.basis
+        sweep.source = &rows.source
         sweep.fingerprint = sweep.fingerprint or rows.fingerprint is not None or rows.seen is not None
-        sums = new_array(1, kernels().sums_size(sweep))
-        out = data_of(sums)
         with nogil:
             open_work(&work, rows.thread_limit, True)
-            outcome = kernels().sweep(sweep, &work, out, tally)
+            outcome = kernels().sweep(sweep, &work, sums, tally)
             close_work(&work)
         check(outcome)
         verify(rows, tally)
         if rows.seen is not None:
             rows.seen = tally.fingerprint
+        return 0
+
+    cdef object run(self, Rows rows, Sweep* sweep, Tally* tally):
+        """The sums of a sweep."""
+        sweep.basis = &self.fit.basis
+        cdef cnp.ndarray sums = new_array(1, kernels().sums_size(sweep))
+        self.sweep(rows, sweep, data_of(sums), tally)
         return sums
+
+    cdef object write(self, Rows rows, Sweep* sweep, Output output, Tally* tally):
+        """The values of a sweep that gives each row one, or a few columns of them."""
+        cdef cnp.npy_intp shape[2]
+        cdef double no_sums
+        sweep.basis, sweep.output, sweep.response_only = &self.fit.basis, output, output <= structs.WEIGHTED_RESIDUAL
+        shape[0], shape[1] = rows.source.rows, written_columns(sweep)
+        cdef cnp.ndarray out = cnp.PyArray_EMPTY(1 + (output >= structs.LIMITS), shape, cnp.NPY_DOUBLE, True)
+        sweep.out, tally.faulty = data_of(out), False
+        if rows.source.rows:
+            self.sweep(rows, sweep, &no_sums, tally)
+        return out
 
     def robust(self, Rows rows not None, Rule rule):
         """Errors and meat under an HC rule; the pinned rows' Gram and the direct covariance, or None."""
@@ -279,24 +302,41 @@ cdef class Solution:
         cdef Tally tally
         sweep.rule, sweep.top_leverage = MEAT_RULES[rule], top_leverage
         sweep.rows_per_rank = self.nobs / max(self.rank, 1.0)
-        if multiplier is not None and not rows.describe(multiplier, -1, &sweep.multiplier):
-            raise ValueError("the multiplier must have one number for each row")
+        describe_factor(rows, multiplier, &sweep.multiplier)
         return symmetric(self.run(rows, &sweep, &tally)), int(tally.pinned), tally.top_leverage
 
-    def per_row(self, Rows rows not None, output, *, after=None):
-        """One value a row or, for "coordinates", q (or q @ after.T) with u as a last column."""
+    def per_row(self, Rows rows not None, output, *, after=None, multiplier=None):
+        """One value a row. "deletion" is h and u; "coordinates" is q (or q @ after.T) times the multiplier, and u."""
         cdef Sweep sweep = sweep_after(structs.PER_ROW, after)
         cdef Tally tally
-        cdef cnp.ndarray out
-        sweep.output = <Output>OUTPUTS[output]
-        sweep.response_only = sweep.output <= structs.WEIGHTED_RESIDUAL
-        if sweep.output == structs.COORDINATES:
-            out = np.empty((rows.count, (self.size if after is None else len(after)) + 1), order="F")
-        else:
-            out = new_array(1, rows.source.rows)
-        sweep.out = data_of(out)
-        self.run(rows, &sweep, &tally)
-        return out
+        describe_factor(rows, multiplier, &sweep.multiplier)
+        return self.write(rows, &sweep, <Output>OUTPUTS[output], &tally)
+
+    def fitted(self, Rows rows not None):
+        """The fitted values, and whether all are finite."""
+        cdef Sweep sweep = new_sweep(structs.PER_ROW, NULL, NULL)
+        cdef Tally tally
+        return self.write(rows, &sweep, structs.FITTED, &tally), not tally.faulty
+
+    def predict_plain(self, X, threads):
+        """The fitted values of a plain matrix of the right width. None for all else, or if any is not finite."""
+        cdef Rows rows = plain_rows(X, None, None, "raise", "precision", threads)
+        cdef Sweep sweep = new_sweep(structs.PER_ROW, NULL, NULL)
+        cdef Tally tally
+        if rows is None or rows.source.columns != self.columns:
+            return None
+        values = self.write(rows, &sweep, structs.FITTED, &tally)
+        return None if tally.faulty else values
+
+    def limits(self, Rows rows not None, critical, double scale, after, double noise, precisions):
+        """As `fitted`, less and plus critical * sqrt(scale * |q @ after.T|^2 + noise / precisions)."""
+        cdef Sweep sweep = sweep_after(structs.PER_ROW, after)
+        cdef structs.Interval interval
+        cdef Tally tally
+        describe_factor(rows, critical, &interval.critical)
+        describe_factor(rows, precisions, &sweep.multiplier)
+        sweep.interval, interval.scale, interval.noise = &interval, scale, noise
+        return self.write(rows, &sweep, structs.LIMITS, &tally), not tally.faulty
 
     def group_sums(self, Rows rows not None, const cnp.int32_t[::1] codes, Py_ssize_t groups, *, after=None):
         """Per group, the sum of its scores, then its number of rows with weight. Codes must be in range."""
@@ -329,12 +369,24 @@ cdef class Solution:
         return self.run(rows, &sweep, &tally)
 
 
-cdef Sweep sweep_after(Task task, const double[:, ::1] after) except *:
+cdef Sweep sweep_after(Task task, object after) except *:
     """The rows of `after` are the columns that q is multiplied by. The caller keeps it alive."""
     cdef Sweep sweep = new_sweep(task, NULL, NULL)
+    cdef const double[:, ::1] matrix
     if after is not None:
-        sweep.after, sweep.after_columns = &after[0, 0], after.shape[0]
+        matrix = after
+        sweep.after, sweep.after_columns = &matrix[0, 0], matrix.shape[0]
     return sweep
+
+
+cdef int describe_factor(Rows rows, object factor, Column* column) except -1:
+    """None stands for 1, and a float for the same in every row. The caller keeps an array alive."""
+    column[0] = Column(NULL, 0, NULL, 0, 1, structs.CONSTANT, 1)
+    if isinstance(factor, float):
+        column.value = factor
+    elif factor is not None and not rows.describe(factor, -1, column):
+        raise ValueError("a factor must have one number for each row")
+    return 0
 
 
 cdef object square_copy(const double* data, Py_ssize_t size):

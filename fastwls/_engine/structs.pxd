@@ -166,7 +166,17 @@ cdef enum Output:
     WEIGHTED_RESIDUAL
     LEVERAGE        # |q|^2
     SPREAD          # |q|^2 without the weight
-    COORDINATES     # q and u, by columns
+    # The others write several columns:
+    LIMITS          # of an Interval about the fitted value
+    DELETION        # the leverage and u
+    COORDINATES     # q times the multiplier, and u
+
+
+cdef struct Interval:
+    # Half its width is critical * sqrt(scale * |q|^2 + noise / multiplier).
+    Column critical
+    double scale
+    double noise
 
 
 cdef struct Sweep:
@@ -184,6 +194,7 @@ cdef struct Sweep:
     double top_leverage
     Column multiplier
     Output output
+    const Interval* interval
     double* out
     const int32_t* codes
     Py_ssize_t groups
@@ -202,6 +213,7 @@ cdef struct Tally:
     uint64_t fingerprint
     bint varies                 # the column taken for constant is not
     bint negative
+    bint faulty                 # a fitted value is NaN or infinite
 
 
 cdef struct Robust:

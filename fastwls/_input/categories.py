@@ -7,8 +7,9 @@ import narwhals as nw
 import numpy as np
 
 from fastwls._errors import listing, require
-from fastwls._input.frames import as_frame
+from fastwls._input.frames import as_frame, index_of
 from fastwls._input.labels import Labels, Mask, encode
+from fastwls._input.series import Series
 from fastwls._types import Data, Numbers
 
 
@@ -114,19 +115,21 @@ class Categories:
 
 def plain_levels(values: Any) -> list[Any]:
     """Python values, with whole floats as integers: a column of integers turns to floats by holding a null."""
-    levels = require("pandas", "formula").Index(values, tupleize_cols=False).tolist()
+    levels = values.tolist() if hasattr(values, "tolist") else values
+    if not (isinstance(levels, list) and set(map(type, levels)) == {str}):
+        levels = require("pandas", "formula").Index(values, tupleize_cols=False).tolist()
     return [int(level) if isinstance(level, float) and level.is_integer() else level for level in levels]
 
 
 def declared_order(data: Data) -> list[Any]:
     """The categories of a pandas categorical, or of any ordered one. Other libraries list theirs by chance."""
-    series = as_frame(data)
-    if series is None or series.dtype not in (nw.Categorical, nw.Enum):
+    if not isinstance(found := as_frame(data), Series) or found.is_plain:
         return []
+    if index_of(data) is not None and found.dtype == "category":
+        return plain_levels(found.dtype.categories)
+    series = found.wrapped
     if series.dtype == nw.Enum:
         return plain_levels(list(series.dtype.categories))
-    if series.implementation.is_pandas():
-        return plain_levels(series.to_native().dtype.categories)
     if series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
         return plain_levels(series.to_frame().to_pandas().iloc[:, 0].cat.categories)
     return []

@@ -13,7 +13,8 @@ import numpy as np
 from fastwls._input.arrays import as_floats
 from fastwls._input.categories import Categories
 from fastwls._input.factors import Evaluator, Mask, Numeric, Table, union
-from fastwls._input.frames import NamedColumns, as_frame, index_of, row_as_frame
+from fastwls._input.frames import NamedColumns, as_frame, row_as_frame
+from fastwls._input.series import Series
 from fastwls._input.terms import Block, Factor, blocks_of, names_in, parse
 from fastwls._types import Data, Numbers, State
 
@@ -63,22 +64,22 @@ class Encoding:
         if width > MOST_COLUMNS:
             counts = ", ".join(f"{text} has {len(levels):,} levels" for text, levels in self.levels.items())
             raise ValueError(f"the formula makes {width:,} columns, and the limit is {MOST_COLUMNS:,}: {counts}")
-        columns_of = cache(lambda text, reduced: values[text].columns(reduced))
+        made = {part: values[part[0]].columns(part[1]) for part in {part for _, parts in blocks for part in parts}}
         names, columns = [], []
         for scale, parts in blocks:
             # The first factor varies fastest, as in R.
-            for backwards in product(*(columns_of(*part) for part in reversed(parts))):
+            for backwards in product(*map(made.__getitem__, reversed(parts))):
                 labels, factors = zip(*reversed(backwards), strict=True)
                 names.append(":".join(labels))
                 columns.append(reduce(times, factors if scale == 1 else (*factors, np.array(scale))))
-        return NamedColumns(tuple(columns), tuple(names), table.count, index_of(table.frame.to_native()))
+        return NamedColumns(tuple(columns), tuple(names), table.count, table.index)
 
     def column(self, name: str, data: Data = None) -> Data:
         """A column of new data or, if there is none, of the fitted data."""
         if data is not None:
-            return self.new_table(data).series(name).to_native()
+            return self.new_table(data).series(name).native
         if self.table is not None:
-            return self.table.series(name).to_native()
+            return self.table.series(name).native
         if name not in self.named:
             raise ValueError(f"a stored result keeps only the columns that its fit used: pass {name!r} as an array")
         return self.named[name]
@@ -97,9 +98,13 @@ def restore(state: State) -> Encoding:
 
 def as_stored(column: Data) -> Numbers:
     """A plain array. Integer ids with nulls among them would lose digits as floats."""
-    series = as_frame(column)
-    exact = series is not None and series.dtype.is_integer() and series.null_count()
-    return np.array(series.to_list(), object) if exact else np.asarray(column)
+    if (
+        isinstance(found := as_frame(column), Series)
+        and found.wrapped.dtype.is_integer()
+        and found.wrapped.null_count()
+    ):
+        return np.array(found.wrapped.to_list(), object)
+    return np.asarray(column)
 
 
 def times(a: Numbers, b: Numbers) -> Numbers:

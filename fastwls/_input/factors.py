@@ -12,8 +12,9 @@ from fastwls._errors import listing, require, warn
 from fastwls._input import labels
 from fastwls._input.arrays import as_floats, as_numbers
 from fastwls._input.categories import Categories, Request, declared_order
-from fastwls._input.frames import as_frame, column_keys, series_numbers
-from fastwls._input.terms import Factor, names_in
+from fastwls._input.frames import Frame, as_frame, index_of
+from fastwls._input.series import Series
+from fastwls._input.terms import Factor, names_in, plain_code
 from fastwls._types import Data, Numbers, State
 
 # Marks some rows, or stands for none of them.
@@ -21,6 +22,8 @@ Mask: TypeAlias = labels.Mask | None
 
 # Doubles hold every integer up to this size.
 EXACT_INTEGERS = 2**53
+# The libraries' commonest names for text and categories, which save wrapping the column.
+LABEL_TYPES = frozenset(("category", "str", "string", "String"))
 
 
 @dataclass
@@ -59,19 +62,19 @@ class Table:
         if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
             data = require("pandas", "formula").DataFrame(data, copy=False)
         frame = as_frame(data)
-        if not isinstance(frame, nw.DataFrame):
+        if not isinstance(frame, Frame):
             raise TypeError(f"a formula needs a data frame or a dict of columns, not {type(data).__name__}")
         # A view of its own, which sorting the caller's frame in place does not reorder.
-        self.frame, self.count = frame[: len(frame)], len(frame)
-        self.keys = column_keys(frame, "data")
-        self.wrapped: dict[str, Any] = {}
+        self.frame, self.count = Frame(frame.native[:]), frame.shape[0]
+        self.keys, self.index = frame.keys_by_name("data"), index_of(frame.native)
+        self.taken: dict[str, Series] = {}
 
-    def series(self, name: str) -> Any:
+    def series(self, name: str) -> Series:
         if name not in self.keys:
             raise ValueError(f"data has no column {name!r}: it has {listing(self.keys, len(self.keys))}")
-        if name not in self.wrapped:
-            self.wrapped[name] = self.frame.get_column(self.keys[name])
-        return self.wrapped[name]
+        if name not in self.taken:
+            self.taken[name] = self.frame.series(self.keys[name])
+        return self.taken[name]
 
     def variable(self, name: str, summed: bool) -> Any:
         """A column as a pandas series for an expression. Numbers are float64, since integers would overflow.
@@ -79,21 +82,27 @@ class Table:
         So are booleans that may be `summed`, since True + True would be True.
         """
         pd, series = require("pandas", "formula"), self.series(name)
-        if series.dtype.is_numeric() or (series.dtype == nw.Boolean and (summed or series.null_count())):
-            values = series_numbers(series, "data")
+        if series.is_plain or series.wrapped.dtype.is_numeric() or series.wrapped.dtype == nw.Boolean:
+            values = series.numbers("data")
             huge = (
                 values.dtype.kind in "iu" and max(-int(values.min(initial=0)), values.max(initial=0)) > EXACT_INTEGERS
             )
-            return pd.Series(values if huge else as_floats(values), copy=False)
-        if series.implementation.is_pandas():
-            return series.to_native().reset_index(drop=True)
-        order = declared_order(series)
-        return pd.Series(pd.Categorical(series.to_numpy(), order, ordered=True) if order else series.to_numpy())
+            as_is = huge or (values.dtype == bool and not summed)
+            return pd.Series(values if as_is else as_floats(values), copy=False)
+        if self.index is not None:
+            return series.native.reset_index(drop=True)
+        order, values = declared_order(series.native), series.wrapped.to_numpy()
+        return pd.Series(pd.Categorical(values, order, ordered=True) if order else values)
 
     def nulls(self, names: Iterable[str]) -> Mask:
         """The rows in which one of these columns is null or NaN."""
-        columns = (self.series(name) for name in names if name in self.keys)
-        return union(np.isnan(c.to_numpy()) if c.dtype.is_float() else c.is_null().to_numpy() for c in columns)
+        return union(nulls_of(self.series(name)) for name in names if name in self.keys)
+
+
+def nulls_of(series: Series) -> Mask:
+    if series.is_plain or series.wrapped.dtype.is_float():
+        return np.isnan(series.numbers("data"))
+    return series.wrapped.is_null().to_numpy()
 
 
 @dataclass
@@ -134,16 +143,17 @@ class Evaluator:
         text, (inputs, calls) = factor[0], names_in(factor)
         known = {**require("formulaic.transforms", "formula").TRANSFORMS, "sqrt": np.sqrt, "C": Request, **self.context}
         names = {name: known[name] for name in inputs | calls if name in known}
-        for name in calls & names.keys() - {"Q"}:
-            if getattr(names[name], "__is_stateful_transform__", False):
-                names[name] = on_live_rows(names[name], self.deleted())
+        learners = [name for name in calls - {"Q"} if getattr(names.get(name), "__is_stateful_transform__", False)]
+        names |= {name: on_live_rows(names[name], self.deleted()) for name in learners}
         columns = {
             name: self.table.variable(name, "+" in text or "-" in text) for name in inputs if name in self.table.keys
         }
         names |= {"Q": columns.__getitem__} | {name: column for name, column in columns.items() if name not in calls}
-        evaluate = require("formulaic.utils.stateful_transforms", "formula").stateful_eval
         try:
             with np.errstate(all="ignore"):
+                if not learners and (code := plain_code(text)):
+                    return eval(code, {}, names)
+                evaluate = require("formulaic.utils.stateful_transforms", "formula").stateful_eval
                 return evaluate(text, names, None, self.learnt, None)
         except NameError as error:
             raise ValueError(f"{text} uses {error.name!r}, which is neither a column of data nor in context") from None
@@ -177,11 +187,15 @@ def on_live_rows(transform: Callable[..., Any], deleted: Mask) -> Callable[..., 
 def read_factor(text: str, value: Any, categorical: bool | None) -> Numeric | Categories:
     if isinstance(value, Request):
         return Categories.read(text, value)
+    if isinstance(value, Series):
+        if categorical or (categorical is None and holds_labels(value)):
+            return Categories.read(text, Request(value.native))
+        return Numeric({text: value.numbers("data")})
     metadata, value = getattr(value, "__formulaic_metadata__", None), getattr(value, "__wrapped__", value)
     if metadata and metadata.encoder:
         raise ValueError(f"{text} brings an encoder of its own, which fastwls does not run: use C(...)")
     if categorical or (categorical is None and holds_labels(value)):
-        return Categories.read(text, Request(nw.to_native(value, pass_through=True)))
+        return Categories.read(text, Request(value))
     if hasattr(value, "items") and getattr(value, "ndim", 2) == 2:
         parts = {key: vector(part, text) for key, part in value.items()}
     elif (numbers := vector(value, text)).ndim == 2:
@@ -194,12 +208,13 @@ def read_factor(text: str, value: Any, categorical: bool | None) -> Numeric | Ca
 
 def vector(value: Any, text: str) -> Numbers:
     """A series' numbers or an array's, with NaN for what is missing."""
-    series = as_frame(value)
-    numbers = as_numbers(value, text) if series is None else as_numbers(series_numbers(series, "data"), text)
+    numbers = as_numbers(value, text)
     return numbers if type(numbers) is np.ndarray else as_floats(numbers)
 
 
 def holds_labels(value: Any) -> bool:
-    if isinstance(series := as_frame(value), nw.Series):
-        return series.dtype in (nw.String, nw.Categorical, nw.Enum)
+    if isinstance(series := as_frame(value), Series):
+        return not series.is_plain and (
+            str(series.dtype) in LABEL_TYPES or series.wrapped.dtype in (nw.String, nw.Categorical, nw.Enum)
+        )
     return hasattr(value, "categories") or (isinstance(value, np.ndarray) and value.dtype.kind in "UT")

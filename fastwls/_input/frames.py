@@ -1,16 +1,23 @@
-"""Data frames and series of any library, through narwhals or the Arrow interface."""
+"""Data frames of any library, through narwhals or the Arrow interface."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastwls._errors import listing, require
+from fastwls._input.series import Series
 from fastwls._types import Data, Numbers
 
+Named: TypeAlias = tuple[tuple[Numbers, ...], tuple[str, ...]]
+
 DISTINCT = "give each column its own name, or pass a plain array"
+# The most numbers in a frame that is tried as one matrix. If it turns out to be none, the try has copied it.
+MOST_TRIED = 1 << 16
+# The types that narwhals has found to be eager, and whether each is a frame. Asking it takes longer than a small fit.
+IS_FRAME: dict[type, bool] = {}
 
 
 @dataclass(frozen=True)
@@ -29,23 +36,76 @@ class NamedColumns:
     def __len__(self) -> int:
         return self.count
 
+    def read(self, argument: str, wanted: object = None) -> Named:
+        return self.columns, self.names
 
-def as_frame(value: Data) -> Any:
-    """A narwhals frame or series, or NamedColumns; None for anything else."""
+
+class Frame:
+    def __init__(self, native: Any) -> None:
+        self.native = native
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.native.shape
+
+    @property
+    def keys(self) -> list[Any]:
+        """What the frame holds its columns under."""
+        keys = self.native.column_names if hasattr(type(self.native), "column_names") else self.native.columns
+        return keys if isinstance(keys, list) else keys.tolist()
+
+    def keys_by_name(self, argument: str) -> dict[str, Any]:
+        keys = self.keys
+        named = dict(zip(map(str, keys), keys, strict=True))
+        if len(named) < len(keys):
+            twice = [name for name, count in Counter(map(str, keys)).items() if count > 1]
+            raise ValueError(f"{argument} repeats the column names {listing(twice, len(twice))}: {DISTINCT}")
+        return named
+
+    def series(self, key: Any) -> Series:
+        return Series(self.native[key], key)
+
+    def read(self, argument: str, wanted: tuple[str, ...] | None = None) -> Named:
+        """The numbers of each column, or of those `wanted` by name, and their names."""
+        keys = self.keys_by_name(argument)
+        names = tuple(keys) if wanted is None else wanted
+        if absent := [name for name in names if name not in keys]:
+            raise ValueError(f"{argument} lacks columns that the fit had: {listing(absent, len(absent))}")
+        columns = (self.series(keys[name]).numbers(argument) for name in names)
+        if (first := next(columns, None)) is None:
+            return (), names
+        if names == tuple(keys) and (matrix := self.matrix_around(first)) is not None:
+            return tuple(matrix.T), names
+        return (first, *columns), names
+
+    def matrix_around(self, column: Numbers) -> Numbers | None:
+        """The NumPy matrix that holds a short frame, if one does. Taking out a column costs as much as fitting it."""
+        if not isinstance(owner := column.base, np.ndarray) or owner.ndim != 2 or index_of(self.native) is None:
+            return None
+        count, width = self.shape
+        if width not in owner.shape or count * width > MOST_TRIED:
+            return None
+        matrix = self.native.to_numpy()
+        return matrix if np.may_share_memory(matrix, column) else None
+
+
+def as_frame(value: Data) -> Frame | Series | NamedColumns | None:
+    """None for all but data frames and their columns."""
+    if (is_frame := IS_FRAME.get(type(value))) is not None:
+        return Frame(value) if is_frame else Series(value, getattr(value, "name", None))
     if value is None or isinstance(value, (np.ndarray, list, tuple, range, float, int, str)):
         return None
-    if isinstance(value, NamedColumns):
+    if isinstance(value, (NamedColumns, Series)):
         return value
     import narwhals as nw
 
-    if isinstance(value, (nw.DataFrame, nw.Series)):
-        return value
     try:
         wrapped = nw.from_native(value, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
-        raise ValueError(f"a data frame repeats a column name: {DISTINCT}. {error}") from None
+        raise ValueError(f"a data frame repeats the column names: {DISTINCT}. {error}") from None
     if isinstance(wrapped, (nw.DataFrame, nw.Series)):
-        return wrapped
+        IS_FRAME[type(wrapped.to_native())] = isinstance(wrapped, nw.DataFrame)
+        return as_frame(wrapped.to_native())
     arrow = hasattr(value, "__arrow_c_array__") or hasattr(value, "__arrow_c_stream__")
     # A stream without a length can be read only once.
     if isinstance(wrapped, nw.LazyFrame) or (arrow and not hasattr(value, "__len__")):
@@ -76,78 +136,3 @@ def row_as_frame(data: Data, names: Iterable[str]) -> Data:
     if data.name in wanted or not any(name in data.index for name in wanted):
         return data
     return data.to_frame().T.infer_objects()
-
-
-def column_keys(frame: Any, argument: str) -> dict[str, Any]:
-    """Each column's name as text, and the key under which the frame holds it."""
-    keys = frame.columns
-    named = dict(zip(map(str, keys), keys, strict=True))
-    if len(named) < len(keys):
-        twice = [name for name, count in Counter(map(str, keys)).items() if count > 1]
-        raise ValueError(f"{argument} repeats the column names {listing(twice, len(twice))}: {DISTINCT}")
-    return named
-
-
-def frame_columns(
-    frame: Any, argument: str, wanted: tuple[str, ...] | None = None
-) -> tuple[tuple[Numbers, ...], tuple[str, ...] | None]:
-    """The columns of what `as_frame` gave, and their names. `wanted` picks a frame's columns by name."""
-    if isinstance(frame, NamedColumns):
-        return frame.columns, frame.names
-    import narwhals as nw
-
-    if isinstance(frame, nw.Series):
-        return (series_numbers(frame, argument),), None if frame.name in (None, "") else (str(frame.name),)
-    keys = column_keys(frame, argument)
-    names = tuple(keys) if wanted is None else wanted
-    if absent := [name for name in names if name not in keys]:
-        raise ValueError(f"{argument} lacks columns that the fit had: {listing(absent, len(absent))}")
-    return tuple(column_numbers(frame, keys[name], argument) for name in names), names
-
-
-def column_numbers(frame: Any, key: Any, argument: str) -> Numbers:
-    """Wrapping a column, or its dtype, costs more than fitting a short one: float64 is taken straight."""
-    column = frame.to_native()[key]
-    if is_float64(column.dtype if hasattr(type(column), "dtype") else getattr(column, "type", None)):
-        return column.to_numpy()
-    return series_numbers(frame.get_column(key), argument)
-
-
-def is_float64(dtype: Any) -> bool:
-    """Under NumPy's name for it, or Arrow's, or the data frame libraries'."""
-    return dtype.char == "d" if isinstance(dtype, np.dtype) else str(dtype) in ("Float64", "double")
-
-
-def series_numbers(series: Any, argument: str) -> Numbers:
-    """A column's numbers, in place if they lie in one piece and have no nulls. Nulls become NaN."""
-    import narwhals as nw
-
-    dtype = series.dtype
-    if type(dtype) in (nw.Decimal, nw.Int128, nw.UInt128) or (dtype == nw.Boolean and series.null_count()):
-        return series.cast(nw.Float64).to_numpy()
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return series.to_numpy()
-    if series.null_count() == len(series):
-        return np.full(len(series), np.nan)
-    where = argument if series.name in (None, "") else f"column {series.name!r} of {argument}"
-    if dtype not in (nw.Object, nw.Unknown):
-        raise TypeError(f"{where} holds {refusal(dtype)}")
-    from fastwls._input.arrays import as_numbers  # which imports this module
-
-    values = series.to_numpy()
-    return as_numbers(
-        np.where(series.is_null().to_numpy(), np.nan, values) if values.dtype == object else values, where
-    )
-
-
-def refusal(dtype: Any) -> str:
-    """What a narwhals dtype that is not numeric holds, and the way out."""
-    import narwhals as nw
-
-    if dtype.is_temporal():
-        return "dates or times: convert them to numbers, such as seconds since a start"
-    if dtype in (nw.Categorical, nw.Enum):
-        return "categories: encode them with fit_formula"
-    if dtype in (nw.String, nw.Binary):
-        return "text: convert it to numbers, or encode it as categories with fit_formula"
-    return f"{dtype}, not real numbers: make a column for each part"

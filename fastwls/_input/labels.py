@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from fastwls._engine.codes import code_bytes, code_objects, code_range
 from fastwls._engine.rows import Rows
-from fastwls._input.frames import as_frame
+from fastwls._input.frames import Frame, as_frame
 from fastwls._input.read import common_index, live_rows
+from fastwls._input.series import Series
 from fastwls._types import Data
 
 Codes = NDArray[np.int32]
@@ -32,8 +33,8 @@ class Labels:
 
 def encode(ids: Data, argument: str, ordered: bool = True, threads: int | None = 1) -> Labels:
     """Integers, text, dates or categoricals, in any order. The keys are sorted if `ordered`."""
-    if hasattr(frame := as_frame(ids), "columns") and frame.shape[1] == 1:
-        ids = frame[:, 0].to_native()
+    if isinstance(frame := as_frame(ids), Frame) and frame.shape[1] == 1:
+        ids = frame.series(frame.keys[0]).native
     if (found := dictionary_of(ids)) is not None:
         positions, dictionary = found
         used = code_present(positions, positions < 0, argument, ordered, threads)
@@ -109,8 +110,10 @@ def dictionary_of(ids: Data) -> tuple[NDArray[Any], NDArray[Any]] | None:
 def label_values(ids: Data, argument: str) -> tuple[NDArray[Any], Mask | None]:
     """The ids as a vector, and which of them are null. Nulls among objects are left to be found."""
     absent = None
-    if hasattr(series := as_frame(ids), "is_null"):
-        if series.null_count():
+    if isinstance(found := as_frame(ids), Series) and found.is_plain and isinstance(found.dtype, np.dtype):
+        ids = found.native.to_numpy()
+    elif isinstance(found, Series):
+        if (series := found.wrapped).null_count():
             # Without its nulls, a column of integers does not turn into floats.
             absent, present = series.is_null().to_numpy(), series.drop_nulls().to_numpy()
             ids = np.zeros(len(series), present.dtype)

@@ -3,6 +3,7 @@
 import ast
 import re
 from functools import lru_cache
+from types import CodeType
 from typing import Any, TypeAlias
 
 from fastwls._errors import require
@@ -68,3 +69,16 @@ def names_in(factor: Factor) -> tuple[frozenset[str], frozenset[str]]:
     arguments = [argument for name, call in calls.items() if name.id == "Q" for argument in call.args]
     quoted = [str(argument.value) for argument in arguments if isinstance(argument, ast.Constant)]
     return frozenset([*values, *quoted, *QUOTED.findall(text)]), frozenset(name.id for name in calls)
+
+
+@lru_cache
+def plain_code(text: str) -> CodeType | None:
+    """An expression compiled, if it quotes no name and calls only bare names and NumPy.
+
+    formulaic would parse it again each time, in search of transforms that learn.
+    """
+    if "`" in text:
+        return None
+    called = (node.func for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call))
+    known = all(isinstance(function, ast.Name) or ast.unparse(function).startswith("np.") for function in called)
+    return compile(text, "<formula>", "eval") if known else None

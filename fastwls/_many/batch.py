@@ -8,7 +8,7 @@ import numpy as np
 from fastwls._covariance.choice import CovType
 from fastwls._engine.rows import Rows
 from fastwls._input.arrays import as_design, as_floats, as_numbers, required
-from fastwls._input.frames import as_frame
+from fastwls._input.frames import Frame, as_frame
 from fastwls._input.read import common_index, with_columns
 from fastwls._many.fits import Fits, run_job
 from fastwls._many.job import Advance, Job, Positions, Table, ignore, pieces, read_options
@@ -107,7 +107,7 @@ def read_designs(X: Data) -> tuple[Numbers | tuple[Numbers, ...], tuple[str, ...
 def read_vectors(value: Data, argument: str, count: int) -> tuple[Numbers, list[object] | None]:
     """Vectors along the last axis, and their names if they are a frame's columns."""
     array, frame = unmasked(as_numbers(value, argument)), as_frame(value)
-    keys = list(frame.columns) if hasattr(frame, "columns") else None
+    keys = frame.keys if isinstance(frame, Frame) else None
     if keys is not None:
         array = array.T
     if array.shape[-1:] != (count,):

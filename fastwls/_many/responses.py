@@ -46,7 +46,7 @@ class SharedDesign:
     def fill(self, table: Table, responses: Numbers, part: slice) -> Numbers:
         """Fit a part of the responses. Returns which of them one pass leaves in doubt."""
         design, responses, params = self.solution, responses[part], table["params"][part]
-        nobs, degrees, mapping = design.nobs, design.nobs - design.rank, design.coefficient_map()
+        nobs, degrees, mapping = design.nobs, design.df_resid, design.coefficient_map()
         with np.errstate(all="ignore"):
             shifts = np.einsum("kj,j->k", responses[:, self.sample], self.shares) * (design.start == 0)
             sums, variances, table["fingerprints"][part] = fit_responses(

@@ -12,6 +12,7 @@ from fastwls._engine.codes import window_starts
 from fastwls._engine.rows import Rows
 from fastwls._errors import require
 from fastwls._input.frames import as_frame
+from fastwls._input.series import Series
 from fastwls._input.read import common_index
 from fastwls._many.job import Positions
 from fastwls._types import Data, Floats, Numbers
@@ -105,8 +106,8 @@ def parse_duration(text: str, argument: str) -> Any:
 
 def time_values(times: Data) -> Numbers:
     """Numbers, datetime64 or timedelta64. Times with a zone become UTC."""
-    if (series := as_frame(times)) is not None:
-        values = series.to_numpy()
+    if isinstance(series := as_frame(times), Series):
+        values = series.wrapped.to_numpy()
     else:
         values = np.asarray(times.tz_convert(None) if getattr(times, "tz", None) else times)
     if values.dtype.kind == "O" and values.size:

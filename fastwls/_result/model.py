@@ -36,6 +36,8 @@ class Model:
 
     def detach(self) -> Self:
         """This model with nothing that grows with the rows."""
+        if self.variance is None and self.encoding is None:
+            return self
         return replace(self, **{name: getattr(self, name).detach() for name in PARTS if getattr(self, name)})
 
     def state(self) -> State:

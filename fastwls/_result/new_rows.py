@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastwls._engine.elementwise import are_positive
 from fastwls._engine.rows import Refusal, Rows, plain_rows
 from fastwls._engine.solution import Solution
 from fastwls._input.arrays import as_design, as_floats, as_numbers
@@ -41,10 +42,8 @@ def read_new(X: Data, model: Model, width: int, threads: int | None = None) -> R
 
 def linear_predictor(solution: Solution, new: Rows) -> Floats:
     """x'b, which is NaN for a row with a missing value if those are dropped. Other faults raise."""
-    if new.count == 0:
-        return np.empty(0)
-    centres = solution.per_row(new, "fittedvalues")
-    if np.count_nonzero(finite := np.isfinite(centres)) < len(finite) and (~finite & live_rows(new)).any():
+    centres, finite = solution.fitted(new)
+    if not finite and (~np.isfinite(centres) & live_rows(new)).any():
         raise explain(Refusal("not finite"), new)
     return centres
 
@@ -54,6 +53,8 @@ def read_weights(weights: Data, new: Rows, *, zeros: bool = False) -> Floats:
     if np.isscalar(weights) or getattr(weights, "shape", None) == ():
         weights = np.broadcast_to(weights, new.count)
     values = as_floats(read_vector(new, weights, "weights"))
+    if are_positive(values):
+        return values
     bad = (values < 0 if zeros else values <= 0) | np.isinf(values) | (np.isnan(values) & (new.missing != "drop"))
     if bad.any():
         refuse_values(values, bad, live_part(new), new.labels, "weights", "a new row's must be positive and finite")

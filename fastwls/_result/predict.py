@@ -1,6 +1,6 @@
 """Predictions and intervals for new rows."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastwls._input.read import columns_of
 from fastwls._result.model import Model
 from fastwls._result.new_rows import linear_predictor, read_new, read_weights
 from fastwls._result.smearing import smear
-from fastwls._result.statistics import check_alpha, critical_value, interval
+from fastwls._result.statistics import check_alpha, critical_value
 from fastwls._result.transform import Transform
 from fastwls._types import Data, Floats
 
@@ -23,21 +23,28 @@ KINDS = ("mean", "median", "transformed")
 DEPENDENCE_TOLERANCE = 1e-11
 
 
-@dataclass(slots=True)
 class Predictor:
-    solution: Solution
-    covariance: Covariance
-    model: Model
-    # The fitted rows, unless the result is detached.
-    rows: Rows | None
+    def __init__(self, solution: Solution, covariance: Covariance, model: Model, rows: Rows | None) -> None:
+        """`rows` are the fitted ones, unless the result is detached."""
+        self.solution, self.covariance, self.model, self.rows = solution, covariance, model, rows
+        self.threads = rows.threads if rows else None
+        self.full_rank = solution.rank == solution.size
+        # Whether a prediction is just a row of an array times the coefficients.
+        self.linear = self.full_rank and model.transform is None and model.encoding is None
 
-    def read(self, X: Data) -> tuple[Rows, Floats]:
-        """New rows, and their predictions on the scale of the fit."""
-        new = read_new(X, self.model, self.solution.columns, self.rows.threads if self.rows else None)
+    @cached_property
+    def root(self) -> tuple[float, Floats | None]:
+        return self.covariance.root(self.solution)
+
+    def read(self, X: Data) -> Rows:
+        return read_new(X, self.model, self.solution.columns, self.threads)
+
+    def centres(self, new: Rows) -> Floats:
+        """Predictions on the scale of the fit."""
         centres = linear_predictor(self.solution, new)
-        if self.solution.rank < self.solution.size:
+        if not self.full_rank:
             warn_if_aliased(self.solution, new)
-        return new, centres
+        return centres
 
     def transform_for(self, kind: str) -> Transform | None:
         """The transform to undo for this kind of answer."""
@@ -66,7 +73,7 @@ class Predictor:
 
     def predict(self, X: Data, kind: str, weights: Data) -> Floats:
         transform = self.transform_for(kind)
-        new, centres = self.read(X)
+        centres = self.centres(new := self.read(X))
         if transform is not None and kind == "mean":
             precisions = self.precisions(X, new, weights, "the mean of a transformed y")
             return self.smeared(transform, centres, np.broadcast_to(precisions**-0.5, new.count))
@@ -104,35 +111,36 @@ class Predictor:
                 "after a transform of y, these limits bracket the median and not the mean: "
                 "pass kind='median', or kind='transformed' for the scale of the fit"
             )
-        return self.band(*self.read(X), None, alpha, transform)
+        return self.band(self.read(X), None, alpha, transform)
 
     def prediction_interval(self, X: Data, weights: Data, alpha: float) -> Floats:
-        new, centres = self.read(X)
-        precisions = self.precisions(X, new, weights, "a prediction interval")
-        return self.band(new, centres, precisions, alpha, self.model.transform)
+        new = self.read(X)
+        return self.band(new, self.precisions(X, new, weights, "a prediction interval"), alpha, self.model.transform)
 
-    def band(
-        self, new: Rows, centres: Floats, precisions: float | Floats | None, alpha: float, transform: Transform | None
-    ) -> Floats:
+    def band(self, new: Rows, precisions: float | Floats | None, alpha: float, transform: Transform | None) -> Floats:
         """Limits for the regression function or, given precisions, for new observations."""
         check_alpha(alpha)
         if new.count == 0:
             return np.empty((0, 2))
-        variances, df = self.covariance.mean_variances(self.solution, self.rows, new)
-        if function := self.model.variance:
-            df = function.mean_degrees(self.solution, self.covariance, new, df)
-        if precisions is not None:
-            noise = self.solution.scale / precisions
-            variances = variances + noise
-            if function and self.solution.scale > 0:
-                df = function.prediction_degrees(precisions, noise / variances, df)
-        limits = interval(centres, critical_values(alpha, df) * np.sqrt(variances))
+        solution, noise = self.solution, 0.0 if precisions is None else self.solution.scale
+        critical = critical_values(alpha, self.degrees(new, precisions))
+        if self.covariance.undefined is not None:
+            critical = np.where(self.covariance.undefined_rows(solution, new), np.nan, critical)
+        limits, finite = solution.limits(new, critical, *self.root, noise, precisions)
+        if not (finite and self.full_rank):
+            self.centres(new)  # which refuses bad rows, and warns of aliased ones
         return limits if transform is None else transform.invert_limits(limits)
 
+    def degrees(self, new: Rows, precisions: float | Floats | None) -> float | Floats:
+        solution, covariance = self.solution, self.covariance
+        df = covariance.mean_degrees(solution, self.rows, new)
+        function = self.model.variance
+        return df if function is None else function.interval_degrees(solution, covariance, new, precisions, df)
 
-def critical_values(alpha: float, df: float | Floats) -> Floats:
+
+def critical_values(alpha: float, df: float | Floats) -> float | Floats:
     """A t quantile is slow, and rows often share their degrees of freedom."""
-    if np.ndim(df) == 0:
+    if not isinstance(df, np.ndarray):
         return critical_value(alpha, df)
     distinct, position = np.unique(df, return_inverse=True)
     return critical_value(alpha, distinct)[position]

@@ -31,8 +31,9 @@ class Result(FitStatistics):
     """
 
     __module__ = "fastwls"
-    __slots__ = ("_known", "_robust", "_rows", "_solution", "_special")
-    _known: dict[str, Floats]
+    __slots__ = ("_known", "_predicts", "_robust", "_rows", "_solution", "_special")
+    _known: dict[str, Floats] | None
+    _predicts: Predictor | None
 
     def __init__(
         self, rows: Rows | None, solution: Solution, covariance: Covariance | None = None, model: Model | None = None
@@ -40,6 +41,7 @@ class Result(FitStatistics):
         # None stands for the classical covariance, and for the model that the rows imply: a small fit
         # has no time to build either.
         self._rows, self._solution, self._robust, self._special = rows, solution, covariance, model
+        self._known = self._predicts = None
 
     @property
     def _covariance(self) -> Covariance:
@@ -58,7 +60,7 @@ class Result(FitStatistics):
         return self._rows
 
     def _per_row(self, output: str) -> Floats:
-        known = self._known = getattr(self, "_known", {})
+        known = self._known = self._known or {}
         if output not in known:
             known[output] = frozen(self._solution.per_row(self._attached(output), output))
         return known[output]
@@ -95,7 +97,7 @@ class Result(FitStatistics):
     @property
     def df_inference(self) -> float | Floats:
         """Degrees of freedom of the t tests: infinite for normal ones, and one for each coefficient under CR2."""
-        return self.df_resid if self._robust is None else self._robust.degrees(self._solution)
+        return self._solution.df_resid if self._robust is None else self._robust.degrees(self._solution)
 
     @property
     def scale(self) -> float:
@@ -195,7 +197,9 @@ class Result(FitStatistics):
 
     @property
     def _predictor(self) -> Predictor:
-        return Predictor(self._solution, self._covariance, self._model, self._rows)
+        if self._predicts is None:
+            self._predicts = Predictor(self._solution, self._covariance, self._model, self._rows)
+        return self._predicts
 
     def predict(self, X: Data, *, kind: Kind = "mean", weights: Data = None) -> Floats:
         """Predict y for new rows, in its original units.
@@ -209,7 +213,12 @@ class Result(FitStatistics):
         weights : array_like, optional
             Of the new rows. Smearing needs them after a fit with precision weights.
         """
-        return self._predictor.predict(X, kind, weights)
+        predictor = self._predicts or self._predictor
+        if predictor.linear and weights is None and kind == "mean":
+            centres = self._solution.predict_plain(X, predictor.threads)
+            if centres is not None:
+                return centres
+        return predictor.predict(X, kind, weights)
 
     def mean_interval(self, X: Data, *, kind: Kind = "mean", alpha: float = 0.05) -> Floats:
         """Confidence limits for the regression function at new rows, as two columns.
@@ -237,7 +246,7 @@ class Result(FitStatistics):
 
     def detach(self) -> "Result":
         """A result of a size independent of the rows. It still predicts, tests and summarises."""
-        return Result(None, self._solution, self._covariance.detach(), self._model.detach())
+        return Result(None, self._solution, self._robust and self._robust.detach(), self._model.detach())
 
     def __repr__(self) -> str:
         return f"<fastwls.Result: {self.nobs:,} rows, {self._solution.size} coefficients, {self.cov_type} covariance>"
@@ -249,7 +258,7 @@ class Result(FitStatistics):
             "covariance": self._covariance.state(),
             "model": self._model.state(),
             "rows": None if self._rows is None else rows_state(self._rows),
-            "per_row": dict(getattr(self, "_known", {})),
+            "per_row": dict(self._known or {}),
         }
 
     def __setstate__(self, state: State) -> None:
@@ -258,6 +267,7 @@ class Result(FitStatistics):
         self._solution = restore_solution(state["solution"])
         self._robust, self._special = Covariance.restore(state["covariance"]), Model.restore(state["model"])
         self._known = {name: frozen(np.array(values)) for name, values in state["per_row"].items()}
+        self._predicts = None
 
 
 def condition_number(solution: Solution) -> float:

@@ -1,11 +1,13 @@
 """Statistics that follow from the estimates by a formula, for one fit or for arrays of fits."""
 
 from abc import abstractmethod
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import scipy  # which imports scipy.special on first use
 
+from fastwls._engine.elementwise import quotients
 from fastwls._input.read import default_names
 from fastwls._types import Floats, frozen
 
@@ -18,16 +20,23 @@ def check_alpha(alpha: float) -> None:
 def critical_value(alpha: float, df: Any) -> Any:
     """The two-sided quantile of t, which infinite degrees of freedom make normal."""
     check_alpha(alpha)
-    special = scipy.special
-    if isinstance(df, int):
-        return -special.stdtrit(df, alpha / 2)
-    return -np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2))
+    return quantiles(alpha / 2, df) if isinstance(df, np.ndarray) else quantile(float(alpha) / 2, df)
+
+
+def quantiles(tail: float, df: Any) -> Floats:
+    return -np.where(np.isinf(df), scipy.special.ndtri(tail), scipy.special.stdtrit(df, tail))
+
+
+@lru_cache
+def quantile(tail: float, df: float) -> float:
+    """It takes longer than the interval of a few rows, and a model in service asks for the same one each time."""
+    return float(quantiles(tail, df))
 
 
 def two_sided(tvalues: Floats, df: Any) -> Floats:
     below, normal = np.copysign(tvalues, -1.0), isinstance(df, float) and df == np.inf
     tails = scipy.special.ndtr(below) if normal else scipy.special.stdtr(df, below)
-    return frozen(tails + tails)
+    return frozen(np.add(tails, tails, tails))
 
 
 def interval(centre: Floats, half_width: Floats) -> Floats:
@@ -95,10 +104,10 @@ class FitStatistics:
     @property
     def tvalues(self) -> Floats:
         """Coefficients over their standard errors; NaN for an exact fit."""
-        if self._exact is False and np.count_nonzero(errors := self.bse) == errors.size:
-            return frozen(self.params / errors)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return frozen(np.where(np.asarray(self._exact)[..., None], np.nan, self.params / self.bse))
+        ratios = quotients(self.params, self.bse)
+        if self._exact is not False:
+            ratios[self._exact] = np.nan
+        return frozen(ratios)
 
     def _df_by_coefficient(self) -> Any:
         df = self.df_inference

@@ -96,12 +96,10 @@ class FittedVariance(ABC):
     def estimate(self, choice: str | Estimator, rows: Rows, solution: Solution) -> Covariance:
         return estimate(choice, rows, solution)
 
-    def mean_degrees(self, solution: Solution, covariance: Covariance, new: Rows, df: Degrees) -> Degrees:
-        """Degrees of freedom for the new rows' x'Vx, given what the covariance says."""
-        return df
-
-    def prediction_degrees(self, weights: Floats, share: Floats, df: Degrees) -> Degrees:
-        """The same for a new observation, whose own variance is this share of the total."""
+    def interval_degrees(
+        self, solution: Solution, covariance: Covariance, new: Rows, weights: Floats | None, df: Degrees
+    ) -> Degrees:
+        """Degrees of freedom for the new rows' means or, given weights, observations. `df` are the covariance's."""
         return df
 
     def detach(self) -> Self:
@@ -212,18 +210,27 @@ class FittedGroups(FittedVariance):
             contrasts = solution.coefficient_map()
             with np.errstate(invalid="ignore"):
                 inverse = sandwich(contrasts, self.unsteadiness).diagonal() / (contrasts**2).sum(1)
-            df = frozen(np.minimum(stepped_degrees(inverse), solution.nobs - solution.rank))
+            df = frozen(np.minimum(stepped_degrees(inverse), solution.df_resid))
         return replace(plain, errors=errors, meat=meat, direct=None, df=df, detail=detail)
+
+    def interval_degrees(
+        self, solution: Solution, covariance: Covariance, new: Rows, weights: Floats | None, df: Degrees
+    ) -> Degrees:
+        df = self.mean_degrees(solution, covariance, new, df)
+        if weights is None or not solution.scale > 0:
+            return df
+        noise = solution.scale / weights
+        return self.prediction_degrees(weights, noise / (noise + covariance.mean_variances(solution, new)), df)
 
     def mean_degrees(self, solution: Solution, covariance: Covariance, new: Rows, df: Degrees) -> Degrees:
         if not isinstance(covariance.df, np.ndarray) or covariance.overall_df is not None:
             return df
         unsteady = solution.per_row(new, "spread", after=root_of(self.unsteadiness))
         with np.errstate(invalid="ignore"):
-            return np.fmin(stepped_degrees(unsteady / solution.per_row(new, "spread")), solution.nobs - solution.rank)
+            return np.fmin(stepped_degrees(unsteady / solution.per_row(new, "spread")), solution.df_resid)
 
     def prediction_degrees(self, weights: Floats, share: Floats, df: Degrees) -> Degrees:
-        """A weight that is one of the fitted ones brings its group's few degrees of freedom."""
+        """A fitted weight brings its group's few degrees of freedom, for this share of the variance."""
         order = np.argsort(fitted := 1 / self.variances)
         group = order[np.minimum(np.searchsorted(fitted[order], weights), len(order) - 1)]
         own = np.where(fitted[group] == weights, self.degrees[group], self.degrees.sum())

@@ -73,7 +73,7 @@ def robust(rule: str, solution: Solution, add_up: AddUp) -> Covariance:
     if lacks_residuals(solution):
         return unknowable(rule, solution)
     top = add_up(partial(Meat.of, solution, "top", None, 0)).top_leverage if rule == "HC5" else 0
-    scale = solution.nobs / (solution.nobs - solution.rank) if rule == "HC1" else 1
+    scale = solution.nobs / solution.df_resid if rule == "HC1" else 1
     total = add_up(partial(Meat.of, solution, rule, None, top))
 
     def mapped(after: Floats) -> Floats:

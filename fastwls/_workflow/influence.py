@@ -104,7 +104,7 @@ class Influence:
     @cached_property
     def _deleted_scale(self) -> Floats:
         scale, solution = self._scale, self._solution
-        df = solution.nobs - solution.rank - 1
+        df = solution.df_resid - 1
         if df < 1 or np.isnan(scale):
             return np.full(self._rows.count, np.nan)
         remainder = solution.ssr - self._residuals**2 / self._gap

@@ -72,6 +72,6 @@ def reset(res: Result, *, degree: int = 3, cov_type: CovType = None) -> Residual
     covariance = estimate(choice, wider, solution)
     name = "RESET" if choice == "nonrobust" else f"RESET, {covariance.name}"
     if solution.exact and solution.nobs > solution.rank:
-        return ResidualTest(name, np.inf, 0.0, len(added), solution.nobs - solution.rank)
+        return ResidualTest(name, np.inf, 0.0, len(added), solution.df_resid)
     test = Result(wider, solution, covariance).wald_test(np.arange(solution.size) == added[:, None])
     return ResidualTest(name, test.statistic, test.pvalue, test.df, test.df_denom, test.reason)

@@ -68,6 +68,7 @@ cdef struct Block:
     bits exponent
     bits varies
     bits negative
+    bits faulty
     vec top_leverage
     vec pinned
 
@@ -150,7 +151,7 @@ cdef inline void reset_tally(Block* b, Py_ssize_t columns) noexcept nogil:
     fill(<vec*>b.digest, columns + 2, 0)
     b.nobs = b.top_leverage = b.pinned = splat(0)
     b.mantissa = splat(1)
-    b.exponent = b.varies = b.negative = splat_bits(0)
+    b.exponent = b.varies = b.negative = b.faulty = splat_bits(0)
 
 
 cdef inline uint64_t column_multiplier(Py_ssize_t column) noexcept nogil:

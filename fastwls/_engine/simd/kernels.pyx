@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memset
 from fastwls._engine cimport blas
 from fastwls._engine.layout cimport (
     close_work, coefficient_map, fit_doubles, map_entry, new_sweep, open_work, parameter_of, parameters, place_fit,
-    reserve,
+    reserve, score_columns, written_columns,
 )
 from fastwls._engine.structs cimport *  # no-cython-lint
 from fastwls._engine.threads cimport Job, interrupted, is_in_demand, run_parallel
@@ -26,6 +26,7 @@ include "read.pxi"
 include "pack.pxi"
 include "products.pxi"
 include "project.pxi"
+include "per_row.pxi"
 include "tasks.pxi"
 include "sweep.pxi"
 include "factor.pxi"

@@ -83,7 +83,7 @@ cdef void prepare_unweighted(Block* b, const Basis* basis, vec* panel, const vec
 
 
 cdef inline bint is_weighted(Output output) noexcept nogil:
-    return output != FITTED and output != RESIDUAL and output != SPREAD
+    return output != FITTED and output != RESIDUAL and output != SPREAD and output != LIMITS
 
 
 cdef inline bint is_response(Output output) noexcept nogil:
@@ -165,13 +165,11 @@ cdef inline vec* residuals(const Block* b, const Basis* basis) noexcept nogil:
     return b.panel + (basis.size - 1) * b.pitch
 
 
-cdef const double* row_values(Block* b, const Source* source, const Basis* basis, Output output) noexcept nogil:
-    """One value a row, from a projected panel."""
-    cdef Py_ssize_t s
-    if output == LEVERAGE:
-        leverages(b, source, basis, b.high)
-        return <const double*>b.high
-    if output == FITTED:
-        for s in range(b.steps):
-            residuals(b, basis)[s] = splat(0) - residuals(b, basis)[s]
-    return <const double*>residuals(b, basis)
+cdef vec* scores(Block* b, const Sweep* sweep) noexcept nogil:
+    """q, or q times the sweep's matrix."""
+    cdef vec* q = b.panel + sweep.basis.start * b.pitch
+    cdef Py_ssize_t p = parameters(sweep.basis)
+    if sweep.after == NULL:
+        return q
+    multiply(b, q, p, sweep.after, p, sweep.after_columns, b.spare)
+    return b.spare

@@ -109,7 +109,7 @@ cdef void end_segment(const Plan* plan, Scratch* scratch, double* sums, Tally* t
     tally.nobs, tally.pinned = total(b.nobs), total(b.pinned)
     tally.log_weight = total(log_weights(b)) if sweep.task == GRAM else 0
     tally.fingerprint = bits_total(fingerprints(b, sweep.source.columns)) if sweep.fingerprint else 0
-    tally.varies, tally.negative = any_lane(b.varies), any_lane(b.negative)
+    tally.varies, tally.negative, tally.faulty = any_lane(b.varies), any_lane(b.negative), any_lane(b.faulty)
     tally.top_leverage = 0
     for i in range(LANES):
         tally.top_leverage = max(tally.top_leverage, lane(b.top_leverage, i))
@@ -120,12 +120,13 @@ cdef void queue_block(const Plan* plan, Block* b) noexcept nogil:
     cdef const Sweep* sweep = plan.sweep
     cdef const Source* source = sweep.source
     cdef Column written = Column(<const char*>sweep.out, sizeof(double), NULL, 0, 1, FLOAT64, 0)
+    cdef Py_ssize_t j
     begin_spans(b)
     if not is_cached(source, plan.shape.columns):
         queue_rows(b, source, source.base, source.first, plan.fetched_rows)
         queue_columns(b, sweep.responses, sweep.response_count, 0, 0, plan.fetched_rows)
-        if sweep.task == PER_ROW and sweep.output != COORDINATES:
-            queue_columns(b, &written, 1, 0, 0, plan.fetched_rows)
+        for j in range(written_columns(sweep) if sweep.task == PER_ROW else 0):
+            queue_columns(b, &written, 1, j * source.rows * sizeof(double), 0, plan.fetched_rows)
 
 
 cdef void run_segment(const Plan* plan, Py_ssize_t segment, int threads, Scratch* scratch, double* sums,
@@ -183,6 +184,7 @@ cdef void add_slot(const Sweep* sweep, const char* slot, double* sums, Tally* ta
     tally.top_leverage = max(tally.top_leverage, part.top_leverage)
     tally.varies |= part.varies
     tally.negative |= part.negative
+    tally.faulty |= part.faulty
 
 
 cdef inline size_t slot_bytes(const Sweep* sweep) noexcept nogil:

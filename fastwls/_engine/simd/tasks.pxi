@@ -22,10 +22,6 @@ cdef struct Scratch:
     vec* ring
 
 
-cdef inline Py_ssize_t score_columns(const Sweep* sweep) noexcept nogil:
-    return sweep.after_columns if sweep.after != NULL else parameters(sweep.basis)
-
-
 cdef inline Py_ssize_t padded_responses(const Sweep* sweep) noexcept nogil:
     return ceiling(sweep.response_count, TILE) * TILE
 
@@ -61,16 +57,6 @@ cdef Py_ssize_t sums_size(const Sweep* sweep) noexcept nogil:
     if sweep.task == REFINE:
         return plain_size(sweep) + 2 * sweep.basis.size
     return plain_size(sweep) + (sweep.response_count if sweep.task == RESPONSES else 0)
-
-
-cdef vec* scores(Block* b, const Sweep* sweep) noexcept nogil:
-    """q, or q times the sweep's matrix."""
-    cdef vec* q = b.panel + sweep.basis.start * b.pitch
-    cdef Py_ssize_t p = parameters(sweep.basis)
-    if sweep.after == NULL:
-        return q
-    multiply(b, q, p, sweep.after, p, sweep.after_columns, b.spare)
-    return b.spare
 
 
 cdef void add_extent(const Block* b, const Basis* basis, double* sums) noexcept nogil:
@@ -142,21 +128,6 @@ cdef void add_meat(Block* b, const Sweep* sweep, vec rows_per_rank, vec top_leve
     columns = scores(b, sweep)
     scale_rows(b, columns, score_columns(sweep), scale)
     add_gram(b, columns, score_columns(sweep), sums)
-
-
-cdef void write_rows(Block* b, const Sweep* sweep, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t width = score_columns(sweep), size = count * sizeof(double), j
-    cdef const vec* columns
-    if sweep.output == COORDINATES:
-        columns = scores(b, sweep)
-        for j in range(width + 1):
-            memcpy(sweep.out + j * sweep.source.rows + first,
-                   columns + j * b.pitch if j < width else residuals(b, sweep.basis), size)
-    elif sweep.output == SPREAD:
-        row_norms(b, scores(b, sweep), width, b.high)
-        memcpy(sweep.out + first, b.high, size)
-    else:
-        memcpy(sweep.out + first, row_values(b, sweep.source, sweep.basis, sweep.output), size)
 
 
 cdef inline void scatter(Block* b, const char* columns, const int64_t* offsets, const int32_t* codes, Py_ssize_t count,
