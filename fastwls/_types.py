@@ -15,5 +15,5 @@ WeightType: TypeAlias = Literal["precision", "frequency", "sampling"]
 
 
 def frozen(array: Floats) -> Floats:
-    array.setflags(False)  # write
+    array.setflags(write=False)
     return array

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from fastwls._input.arrays import required
 from fastwls._result.result import Result
-from fastwls._stream.chunk import Chunk, Options, naming
+from fastwls._stream.chunk import Chunk, Naming, Options
 from fastwls._stream.partitions import line_up, unpack
 from fastwls._stream.passes import CLUSTERED, choose_streamed, fit_source
 from fastwls._stream.steps import P, Seen, Step
@@ -131,7 +131,7 @@ def read_partition(
     look: Callable[[Chunk], Seen[P]], options: Options, arguments: tuple[str, ...], number: int, *values: Any
 ) -> Seen[P]:
     given = dict(zip(arguments, unpack(values), strict=True))
-    with naming("partition", number):
+    with Naming("partition", number):
         rows = options.read(given["X"], given["y"], given.get("weights"))
         return Seen() if rows is None else look(Chunk(rows, given.get("clusters"), number * ORIGIN_STEP))
 

@@ -6,5 +6,5 @@ install_subdir(
   exclude_files: ['meson.build', 'cython_api.pyx'],
   exclude_directories: ['_engine', '__pycache__'],
 )
-py.install_sources('_engine/__init__.py', '_engine/cores.py', subdir: 'fastwls/_engine')
+py.install_sources('_engine/__init__.py', '_engine/cores.py', '_engine/limits.py', subdir: 'fastwls/_engine')
 py.install_sources('_engine/simd/__init__.py', subdir: 'fastwls/_engine/simd')

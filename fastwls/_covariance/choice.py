@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastwls._covariance.covariance import Covariance, Estimator, classical, lacks_residuals, unknowable
-from fastwls._covariance.scores import PINNED_GAP
+from fastwls._engine.limits import PINNED_GAP
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import RULES, Solution
 from fastwls._errors import listing

@@ -10,7 +10,6 @@ import numpy as np
 from fastwls._algebra import blas_lock, sandwich
 from fastwls._covariance.adjusted import adjusted_covariance
 from fastwls._covariance.covariance import (
-    UNDEFINED_SHARE,
     Covariance,
     Estimator,
     from_meat,
@@ -22,6 +21,7 @@ from fastwls._covariance.covariance import (
 )
 from fastwls._covariance.pinned import Pinned, find_pinned
 from fastwls._covariance.scores import gram
+from fastwls._engine.limits import PINNED_SHARE
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._input.labels import Labels, cross, read_labels
@@ -163,7 +163,7 @@ def defined_part(meat: Floats, undefined: Floats | None) -> Floats:
         return meat
     with blas_lock:
         shares, directions = np.linalg.eigh(undefined)
-    return sandwich(gram(directions.T[shares <= UNDEFINED_SHARE]), meat)
+    return sandwich(gram(directions.T[shares <= PINNED_SHARE]), meat)
 
 
 def positive_root(meat: Floats, noise: float) -> Floats | None:

@@ -9,13 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastwls._algebra import blas_lock, root_of, sandwich
-from fastwls._covariance.scores import PINNED_GAP
+from fastwls._engine.limits import PINNED_GAP, PINNED_SHARE
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._types import Data, Floats, State, frozen
-
-# Share of a direction's bread that undefined directions must hold to make its variance undefined.
-UNDEFINED_SHARE = 1e-12
 
 
 @dataclass(slots=True)
@@ -70,7 +67,7 @@ class Covariance:
         if self.undefined is None:
             return np.zeros(new.count, bool)
         share = solution.per_row(new, "spread", after=root_of(self.undefined))
-        return share > UNDEFINED_SHARE * solution.per_row(new, "spread")
+        return share > PINNED_SHARE * solution.per_row(new, "spread")
 
     def mean_degrees(self, solution: Solution, rows: Rows | None, new: Rows) -> float | Floats:
         """The degrees of freedom of each new row's x'Vx. `rows` are the fitted ones, unless detached."""

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fastwls._covariance.scores import PINNED_GAP, gram
+from fastwls._covariance.scores import gram
 from fastwls._covariance.spectra import Batch, Spectra
+from fastwls._engine.limits import PINNED_GAP
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._errors import listing

@@ -1,12 +1,9 @@
-"""What every estimator needs of its scores: their Gram, and the gap at which a row or cluster is pinned."""
+"""The Gram of scores, which every estimator needs."""
 
 from fastwls._algebra import blas_lock
 from fastwls._engine import backend
 from fastwls._engine.rows import Rows
 from fastwls._types import Floats
-
-# As in the engine: 1 - h below this is leverage 1.
-PINNED_GAP = 1e-11
 
 
 def gram(scores: Floats, after: Floats | None = None) -> Floats:

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastwls._algebra import blas_lock
-from fastwls._covariance.scores import PINNED_GAP
 from fastwls._engine.codes import sort_codes
+from fastwls._engine.limits import PINNED_GAP
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._input.labels import Codes

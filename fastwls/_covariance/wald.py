@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastwls._algebra import blas_lock, sandwich
-from fastwls._covariance.covariance import UNDEFINED_SHARE, Covariance
+from fastwls._covariance.covariance import Covariance
 from fastwls._covariance.restrictions import independent, read_restrictions
+from fastwls._engine.limits import PINNED_SHARE
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._types import Data, Floats
@@ -49,7 +50,7 @@ def obstacle(solution: Solution, covariance: Covariance, directions: Floats) -> 
         return "no residual degrees of freedom are left"
     if solution.exact and common_degrees(solution, covariance) != np.inf:
         return "the fit is exact, so there is no error to compare with"
-    if covariance.undefined is not None and sandwich(directions, covariance.undefined).trace() > UNDEFINED_SHARE:
+    if covariance.undefined is not None and sandwich(directions, covariance.undefined).trace() > PINNED_SHARE:
         return "the restrictions involve coefficients whose errors are undefined"
     return None
 
@@ -123,10 +124,21 @@ def wald_test(
     if covariance.direct is not None:
         rival = quadratic_form(R, covariance.direct, (R * params).sum(1) - q)
 
-    def hotelling() -> float:
-        return float(covariance.contrast_degrees(solution, rows, directions[None])[0])
+    return judge(
+        solution, covariance, directions, distance, hotelling_of(solution, covariance, rows, directions), rival
+    )
 
-    return judge(solution, covariance, directions, distance, hotelling, rival)
+
+def trailing_test(solution: Solution, covariance: Covariance, rows: Rows, count: int) -> WaldTest:
+    """The test that the last coefficients are 0. If none of them is a constant's or dropped, so are their effects."""
+    directions, distance = np.eye(solution.size)[-count:], solution.in_coordinates("effects")[-count:]
+    return judge(solution, covariance, directions, distance, hotelling_of(solution, covariance, rows, directions))
+
+
+def hotelling_of(
+    solution: Solution, covariance: Covariance, rows: Rows | None, directions: Floats
+) -> Callable[[], float]:
+    return lambda: float(covariance.contrast_degrees(solution, rows, directions[None])[0])
 
 
 def in_coordinates(solution: Solution, params: Floats, R: Floats, q: Floats) -> tuple[Floats, Floats]:

@@ -1,3 +1,6 @@
+from typing import Any
+
+LIMITS: dict[str, Any]
 VARIABLE: str
 SUPPORTED: tuple[str, ...]
 

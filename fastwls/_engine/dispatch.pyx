@@ -26,12 +26,12 @@ cdef const Kernels* kernels() noexcept nogil:
 
 def select(name):
     """Switch to another instruction set. No fit may be running."""
-    global table, chosen
+    global table, chosen, LIMITS
     if name not in SUPPORTED:
         raise ValueError(f"{VARIABLE} must be one of {', '.join(SUPPORTED)} on this processor, not {name!r}")
     module = importlib.import_module(f"fastwls._engine.simd.{name}")
     table = <const Kernels*>PyCapsule_GetPointer(module.TABLE, b"fastwls.kernels")
-    chosen = name
+    chosen, LIMITS = name, module.LIMITS_BY_NAME
 
 
 def selected():

@@ -2,7 +2,6 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_Occurred
-from libc.math cimport fabs, floor
 from libc.stdlib cimport calloc, free
 
 from fastwls._engine.structs cimport (
@@ -165,17 +164,6 @@ cdef class Rows:
 
 cdef inline bint side_by_side(const Column* a, const Column* b, Py_ssize_t size) noexcept:
     return b.data == a.data + size and a.stride == b.stride and a.kind == b.kind and a.mask == NULL and b.mask == NULL
-
-
-def is_tame(const double[:, ::1] block, double limit, bint counts):
-    """Is every number below the limit in size, and the last of each row a weight, whole if `counts`?"""
-    cdef const double* values = &block[0, 0]
-    cdef Py_ssize_t width = block.shape[1], faults = 0, i
-    for i in range(block.shape[0] * width):
-        faults += not fabs(values[i]) < limit
-    for i in range(block.shape[0]):
-        faults += block[i, width - 1] < 0 or counts and block[i, width - 1] != floor(block[i, width - 1])
-    return faults == 0
 
 
 cpdef Rows plain_rows(X, y, weights, missing, weight_type, threads):

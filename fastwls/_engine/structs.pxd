@@ -156,6 +156,8 @@ cdef enum Task:
     GROUP_SUMS      # per group the sum of u q, then its rows with weight
     MOVING_SUMS     # Gram of moving sums of u q
     PRODUCTS        # Gram of all q_i q_j, and u
+    TILTED          # Gram of the unweighted q, under the weights w exp(-q tilt)
+    COPY            # X, y and w as float64 columns, `out_pitch` apart
     RESPONSES       # per response Q'y and y'y
     RESPONSE_ERRORS
 
@@ -196,6 +198,8 @@ cdef struct Sweep:
     Output output
     const Interval* interval
     double* out
+    Py_ssize_t out_pitch
+    const double* tilt
     const int32_t* codes
     Py_ssize_t groups
     Py_ssize_t lags
@@ -213,7 +217,7 @@ cdef struct Tally:
     uint64_t fingerprint
     bint varies                 # the column taken for constant is not
     bint negative
-    bint faulty                 # a fitted value is NaN or infinite
+    bint faulty                 # a fitted value is not finite, or a copied one may not be fitted
 
 
 cdef struct Robust:

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fastwls._engine.elementwise import are_positive
 from fastwls._engine.rows import Rows
 from fastwls._input.arrays import as_floats
 from fastwls._input.faults import name_row
@@ -20,6 +21,8 @@ def as_live(alive: NDArray[np.bool_]) -> Live:
 
 
 def live_part(rows: Rows) -> Live:
+    if rows.missing != "drop" and (rows.weights is None or are_positive(as_floats(rows.weights))):
+        return slice(None)
     return as_live(live_rows(rows))
 
 
@@ -46,10 +49,10 @@ def refuse_values(values: Floats, bad: NDArray[np.bool_], live: Live, labels: An
 
 def positive_logs(values: Floats, live: Live, labels: Any, argument: str, user: str, zeros: bool = False) -> Floats:
     """The logs of values that must be positive (or zero, with `zeros`) and finite in the rows that count."""
+    if are_positive(values := np.ascontiguousarray(values)):
+        return np.log(values)
     with np.errstate(all="ignore"):
         logs = np.log(values)
-        if np.isfinite(logs.sum()):
-            return logs
     bad = ~np.isfinite(logs) & ~(zeros & (values == 0))
     refuse_values(values, bad, live, labels, argument, f"{user} needs finite, positive values" + " or zeros" * zeros)
     logs[bad] = np.nan

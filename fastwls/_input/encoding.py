@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastwls._engine.limits import MOST_COLUMNS
 from fastwls._input.arrays import as_floats
 from fastwls._input.categories import Categories
 from fastwls._input.factors import Evaluator, Mask, Numeric, Table, union
@@ -18,8 +19,6 @@ from fastwls._input.series import Series
 from fastwls._input.terms import Block, Factor, blocks_of, names_in, parse
 from fastwls._types import Data, Numbers, State
 
-# The engine's limit, checked here before the columns are made.
-MOST_COLUMNS = 32_768
 STORED = ("formula", "factors", "blocks", "levels", "learnt", "context", "named")
 
 

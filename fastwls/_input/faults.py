@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastwls._engine.limits import MOST_OBSERVATIONS
 from fastwls._engine.rows import Refusal, Rows
 from fastwls._input.arrays import as_floats
 from fastwls._input.read import columns_of, live_rows
@@ -9,8 +10,6 @@ from fastwls._types import Data
 
 # Rows searched at a time, so that an error needs no more memory than a fit.
 SEARCH_ROWS = 1 << 16
-# As in the engine, which counts rows in doubles.
-MOST_ROWS = 2.0**53
 
 
 def explain(refusal: Refusal, rows: Rows, *, origin: int = 0, response: str = "y", signed: bool = False) -> ValueError:
@@ -24,8 +23,10 @@ def explain(refusal: Refusal, rows: Rows, *, origin: int = 0, response: str = "y
             return ValueError(f"{what} in {name_row(start + row, rows.labels, origin)}: {advice}")
         alive = live_rows(rows, part)
         repeats = rows.weights is not None and rows.weight_type == "frequency"
-        counted += np.minimum(as_floats(rows.weights[part])[alive], 2 * MOST_ROWS).sum() if repeats else alive.sum()
-    if counted > MOST_ROWS:
+        counted += (
+            np.minimum(as_floats(rows.weights[part])[alive], 2 * MOST_OBSERVATIONS).sum() if repeats else alive.sum()
+        )
+    if counted > MOST_OBSERVATIONS:
         return ValueError("the frequency weights add up to more than 2**53, too many rows to count exactly")
     if reason == "no rows" and counted:
         return ValueError("X needs more rows with weight than independent columns, to leave degrees of freedom")

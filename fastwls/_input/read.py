@@ -1,6 +1,7 @@
 """The caller's arguments as Rows, and Rows back as columns."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,7 @@ def columns_of(rows: Rows) -> tuple[Numbers, ...]:
     return rows.X if isinstance(rows.X, tuple) else tuple(rows.X.T)
 
 
+@lru_cache(maxsize=16)
 def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(count))
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastwls._engine.limits import LARGEST_SQUARE, ONE_PASS, SAFE_OFFSET
 from fastwls._engine.many import fit_responses
 from fastwls._engine.rows import Refusal, Rows
 from fastwls._engine.solution import RULES, Solution, solve
@@ -11,12 +12,6 @@ from fastwls._many.job import EXPLAINED, LOG_WEIGHT, NOBS, SCALE, SSR, Table
 from fastwls._many.status import Status
 from fastwls._types import Floats, Numbers
 
-# As in the engine: a sum of squares may exceed what is left of it by this factor, and keep 13 digits.
-ONE_PASS = 1024
-# As in the engine: up to this squared offset over spread, a response is not rounding noise of its mean.
-SAFE_OFFSET = 1e20
-# Sums of squares and variances between this and its inverse have neither overflowed nor lost digits.
-SMALLEST_SQUARE = 1e-250
 # Rows that estimate a response's weighted mean.
 SAMPLES = 4
 
@@ -84,4 +79,4 @@ class SharedDesign:
 
 
 def in_range(squares: Floats) -> Numbers:
-    return (squares > SMALLEST_SQUARE) & (squares < 1 / SMALLEST_SQUARE)
+    return (squares > 1 / LARGEST_SQUARE) & (squares < LARGEST_SQUARE)

@@ -12,8 +12,8 @@ from fastwls._engine.codes import window_starts
 from fastwls._engine.rows import Rows
 from fastwls._errors import require
 from fastwls._input.frames import as_frame
-from fastwls._input.series import Series
 from fastwls._input.read import common_index
+from fastwls._input.series import Series
 from fastwls._many.job import Positions
 from fastwls._types import Data, Floats, Numbers
 

@@ -18,6 +18,8 @@ from fastwls._types import Floats
 POINTS = 16
 LOG_CHANGE = 3.0
 POWERED_RATIO = 1.5
+# This many terms take less time than condensing them.
+FEW_PAIRS = 1 << 14
 # Values held at a time, so that they stay in cache.
 BLOCK = 1 << 15
 
@@ -38,7 +40,7 @@ def smear(transform: Transform, centres: Floats, spreads: Floats, residuals: Flo
         middle = low + (high - low) / 2
         if not low < middle < high:
             values, masses = values[:1], masses.sum(keepdims=True)
-        if min(len(rows), len(values)) <= count:
+        if min(len(rows), len(values)) <= count or len(rows) * len(values) <= FEW_PAIRS:
             means[rows] += summed(transform, centres[rows], spreads[rows], values, masses)
             continue
         smooth, rough = classify(transform, *(centres[rows] + spreads[rows] * end for end in (low, high)))

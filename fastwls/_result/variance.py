@@ -13,6 +13,7 @@ from fastwls._algebra import root_of, sandwich
 from fastwls._covariance.choice import estimate
 from fastwls._covariance.covariance import Covariance, Estimator
 from fastwls._covariance.pinned import named
+from fastwls._engine.elementwise import are_positive
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution, restore_solution
 from fastwls._input.arrays import as_design, as_floats, as_vector
@@ -264,7 +265,9 @@ def comparable(keys: NDArray[Any], others: NDArray[Any]) -> list[Any]:
 
 def log_base(values: Floats, sign: float, live: Any, labels: Any, name: str) -> Floats:
     """log abs(values), which must all have this sign: next to a zero, a few rows would take all the weight."""
-    signed = values * sign
+    signed = values if sign > 0 else -values
+    if are_positive(signed):
+        return np.log(signed[live])
     rule = f"the base of a variance function may not be zero or change sign, and this one is otherwise {SIGNS[sign]}"
     refuse_values(values, signed <= 0, live, labels, name, rule)
     return np.log(signed[live])

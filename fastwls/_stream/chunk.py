@@ -1,7 +1,5 @@
 """One chunk of rows: reading it, and checking that it belongs with the others."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -82,11 +80,15 @@ class Columns(NamedTuple):
         return Columns(self.width, earlier.names or self.names, self.weighted or earlier.weighted)
 
 
-@contextmanager
-def naming(place: str, number: int) -> Iterator[None]:
-    """Say in which chunk bad input was found."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        error.args = (f"{place} {number}: {error}",)
-        raise
+class Naming:
+    """A context that says in which chunk bad input was found. A generator would cost as much as a short chunk."""
+
+    def __init__(self, place: str, number: int) -> None:
+        self.place, self.number = place, number
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, (TypeError, ValueError)):
+            error.args = (f"{self.place} {self.number}: {error}",)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from fastwls._errors import require
 from fastwls._result.result import Result
-from fastwls._stream.chunk import Chunk, Options, naming
+from fastwls._stream.chunk import Chunk, Naming, Options
 from fastwls._stream.passes import CLUSTERED, choose_streamed, fit_source
 from fastwls._stream.steps import P, Seen, Step
 from fastwls._stream.total import Moments, Total
@@ -124,7 +124,7 @@ class Chunks:
                     tqdm(desc=f"pass {self.passes}", total=self.rows, unit=" rows", unit_scale=True)
                 )
             for number, item in enumerate(self.make_chunks()):
-                with naming("chunk", number):
+                with Naming("chunk", number):
                     X, y, weights, ids = self.unpack(item)
                     if (rows := self.options.read(X, y, weights)) is None:
                         continue

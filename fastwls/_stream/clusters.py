@@ -10,8 +10,8 @@ from fastwls._algebra import blas_lock
 from fastwls._covariance.cluster import from_sums
 from fastwls._covariance.covariance import Covariance
 from fastwls._covariance.pinned import Pinned
-from fastwls._covariance.scores import PINNED_GAP
 from fastwls._covariance.spectra import Spectra, decompose
+from fastwls._engine.limits import PINNED_GAP
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._input.labels import Codes, Labels, encode, read_labels

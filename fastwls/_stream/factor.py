@@ -13,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastwls._engine.blas import absorb_rows
+from fastwls._engine.limits import LARGEST_SQUARE
 from fastwls._engine.rows import Refusal, Rows
 from fastwls._engine.solution import Solution
 from fastwls._input.arrays import as_floats
 from fastwls._input.read import columns_of, live_rows
 from fastwls._types import Floats
 
-# The root of the engine's limit on a column's weighted sum of squares.
-LARGEST_NORM = 1e125
 # Rows copied at a time where the engine cannot serve.
 PLAIN_ROWS = 4096
 # Rows, and numbers, in one Householder step. More would wake OpenBLAS's threads, which then spin beside the next sweep.
@@ -112,6 +111,6 @@ def from_plain_rows(rows: Rows) -> Factor:
 def check_range(factor: Factor) -> Factor:
     """Refuse a factor so large that no total with it could ever be solved."""
     largest = max(float(np.abs(factor.rows).max()), factor.root_weight * max(1.0, float(np.abs(factor.shift).max())))
-    if not largest <= LARGEST_NORM:
+    if not largest <= LARGEST_SQUARE**0.5:
         raise Refusal("out of range")
     return factor

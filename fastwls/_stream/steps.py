@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from fastwls._covariance.scores import PINNED_GAP
+from fastwls._engine.limits import PINNED_GAP
 from fastwls._engine.solution import Solution, fingerprint
 from fastwls._stream.chunk import Chunk
 from fastwls._types import Floats

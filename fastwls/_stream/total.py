@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastwls._engine.rows import Refusal, Rows, is_tame
-from fastwls._engine.solution import Solution, fingerprint, solve
-from fastwls._input.arrays import as_floats
+from fastwls._engine.rows import Refusal, Rows
+from fastwls._engine.solution import Solution, copy_rows, fingerprint, solve
 from fastwls._input.faults import explain
 from fastwls._input.read import columns_of
 from fastwls._stream.chunk import Columns, Options
@@ -19,8 +18,6 @@ MOST_WAITING_NUMBERS = 1 << 16
 # or ROWS_PER_COLUMN for each column if that is more, and takes chunks up to a quarter of its length.
 BUFFER_ROWS = 2048
 ROWS_PER_COLUMN = 4
-# Values and weights below this cannot overflow, so the engine is sure to take the buffer.
-LARGEST_BUFFERED = 1e50
 
 # A sweep empties the cache, after which making one factor takes as long as making several.
 Part = Factor | Solution
@@ -51,7 +48,7 @@ class Total:
         self.options = options
         self.columns = start.columns if start else None
         self.parts: list[Part] = [start.factor] if start and start.factor else []
-        # X, y and the weight side by side, in the first `filled` rows.
+        # A row for each column of X, for y and for the weights. The first `filled` places are in use.
         self.buffer = np.empty((0, 0))
         self.filled = 0
         # Whether the last chunk had a constant column; None where the next has to be looked at.
@@ -60,8 +57,7 @@ class Total:
     def add(self, rows: Rows, origin: int | None = None) -> int:
         """Take in the rows. If given an origin, return their fingerprint."""
         columns = Columns.of(rows).join(self.columns)
-        mark = None
-        if not self.gather(rows):
+        if (mark := self.gather(rows, origin or 0)) is None:
             part, mark = self.reduce(rows, origin or 0)
             self.parts = self.extended(part, rows.width)
         self.columns = columns
@@ -79,34 +75,26 @@ class Total:
         parts = [*self.parts, part]
         return [merged(parts)] if len(parts) > min(MOST_WAITING, MOST_WAITING_NUMBERS // (width + 2) ** 2) else parts
 
-    def gather(self, rows: Rows) -> bool:
-        """Copy a short chunk into the buffer. False for a long one, and for any whose values need a closer look."""
+    def gather(self, rows: Rows, origin: int) -> int | None:
+        """Copy a short chunk into the buffer, for its fingerprint. None if it is long, or needs a closer look."""
         count, width = rows.count, rows.width
         capacity = max(BUFFER_ROWS, ROWS_PER_COLUMN * width)
         if 4 * count > capacity:
-            return False
-        if self.buffer.shape[1] != width + 2:
-            self.buffer = np.empty((capacity, width + 2))
+            return None
+        if len(self.buffer) != width + 2:
+            # An odd number of cache lines spreads the columns over the cache's sets.
+            self.buffer = np.empty((width + 2, capacity // 16 * 16 + 24))
         if self.filled + count > capacity:
             self.parts, self.filled = self.extended(self.buffered(), width), 0
-        block = self.buffer[self.filled : self.filled + count]
-        if isinstance(rows.X, tuple):
-            for j, column in enumerate(rows.X):
-                block[:, j] = as_floats(column)
-        else:
-            block[:, :width] = as_floats(rows.X)
-        block[:, width] = as_floats(rows.y)
-        block[:, -1] = 1 if rows.weights is None else as_floats(rows.weights)
-        if not is_tame(block, LARGEST_BUFFERED, rows.weight_type == "frequency"):
-            return False
-        self.filled += count
-        return True
+        if (mark := copy_rows(rows, self.buffer, self.filled, origin)) is not None:
+            self.filled += count
+        return mark
 
     def buffered(self) -> Part | None:
         if not self.filled:
             return None
-        block = self.buffer[: self.filled]
-        rows = Rows(block[:, :-2], block[:, -2], block[:, -1], "raise", self.options.weight_type, self.options.threads)
+        block = self.buffer[:, : self.filled]
+        rows = Rows(block[:-2].T, block[-2], block[-1], "raise", self.options.weight_type, self.options.threads)
         return Total(self.options).reduce(rows, 0)[0]
 
     def reduce(self, rows: Rows, origin: int) -> tuple[Part | None, int | None]:

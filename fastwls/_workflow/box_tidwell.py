@@ -1,12 +1,14 @@
 """The powers of predictors that straighten a regression."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from operator import mul
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastwls._covariance.choice import CovType, choose
-from fastwls._covariance.wald import WaldTest
+from fastwls._covariance.wald import WaldTest, trailing_test
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._errors import check_whole, listing, warn
@@ -15,7 +17,7 @@ from fastwls._input.arrays import as_floats
 from fastwls._input.domain import live_part, positive_logs
 from fastwls._input.read import columns_of, find_column, names_of, read_rows, with_columns
 from fastwls._result.transform import apply_transform, box_cox
-from fastwls._types import Data, Floats, Missing, WeightType, frozen
+from fastwls._types import Data, Floats, Missing, Numbers, WeightType, frozen
 from fastwls._workflow.feasible import MAX_ITER
 
 # The powers have settled when a step changes none by more than this.
@@ -44,31 +46,45 @@ class BoxTidwell:
     converged: bool
 
 
+class Trial(NamedTuple):
+    """The fit at some powers, with each powered column's derivative by its power after X."""
+
+    rows: Rows
+    solution: Solution
+    # Of the fit without the derivatives.
+    ssr: float
+    # Gauss-Newton's change in the powers; NaN for a column that was dropped or has no slope.
+    step: list[float]
+
+
 @dataclass(frozen=True)
 class PoweredDesign:
     """X with some columns as Box-Cox powers, which span what x^power does and pass smoothly through the log."""
 
     rows: Rows
     intercept: bool | None
+    columns: tuple[Numbers, ...]
+    # Of these columns and of the derivatives.
+    names: tuple[str, ...]
     positions: list[int]
     # Of each such column over its geometric mean; NaN in deleted rows.
     logs: list[Floats]
 
-    def fit(self, powers: Floats, *, derivatives: bool = False) -> tuple[Rows, Solution]:
-        """With `derivatives`, each column's derivative by its power comes after X."""
-        columns = list(columns_of(self.rows))
+    def fit(self, powers: list[float]) -> Trial:
+        columns, count = list(self.columns), len(powers)
         for position, logs, power in zip(self.positions, self.logs, powers, strict=True):
             columns[position] = z = box_cox(logs, power)
-            if derivatives:
-                small = abs(power) < SERIES_BELOW
-                columns.append(logs**2 * (1 / 2 + power * logs / 3) if small else logs * z + (logs - z) / power)
+            small = abs(power) < SERIES_BELOW
+            columns.append(logs**2 * (1 / 2 + power * logs / 3) if small else logs * z + (logs - z) / power)
         rows = with_columns(self.rows, tuple(columns), self.rows.y, self.rows.weights)
-        names = names_of(self.rows)
-        rows.names = (*names, *(f"{names[j]} log {names[j]}" for j in self.positions if derivatives))
-        return rows, solve_rows(rows, self.intercept)
-
-    def slopes(self, solution: Solution) -> Floats:
-        return solution.params[np.add(self.positions, solution.size - solution.columns)]
+        rows.names = self.names
+        solution = solve_rows(rows, self.intercept)
+        # The derivatives come last, so the fit without them is this one less their coordinates.
+        effects, params = solution.in_coordinates("effects")[-count:], solution.params.tolist()
+        moves = np.einsum("ij,j->i", solution.coefficient_map()[:, -count:], effects).tolist()
+        slopes = [params[j + solution.intercept] - moves[j + solution.intercept] for j in self.positions]
+        step = [bend / slope if slope else np.nan for bend, slope in zip(params[-count:], slopes, strict=True)]
+        return Trial(rows, solution, solution.ssr + math.hypot(*effects.tolist()) ** 2, step)
 
 
 def box_tidwell(
@@ -123,56 +139,66 @@ def box_tidwell(
     check_whole(max_iter, "max_iter", 1)
     if transform is not None:
         rows = apply_transform(transform, rows)[0]
-    design, names = read_design(rows, columns, intercept)
-    count = len(names)
-    plain = design.fit(np.ones(count))[1]
-    extended, solution = design.fit(np.ones(count), derivatives=True)
-    if not plain.centred:
+    design = read_design(rows, columns, intercept)
+    names, count = tuple(design.names[j] for j in design.positions), len(design.positions)
+    first = design.fit([1.0] * count)
+    solution = first.solution
+    if not solution.centred:
         raise ValueError("box_tidwell needs a constant in the model")
-    if (lost := np.isnan(design.slopes(plain) + solution.params[-count:])).any():
-        raise ValueError(
-            f"no power can be estimated for {listing(np.array(names)[lost].tolist(), lost.sum())}: such a column "
-            "needs three or more distinct values, and a curve in it that the other columns do not already give"
-        )
-    scores = conclude(extended, solution, choice, None)
-    powers, iterations, converged = gauss_newton(design, plain, solution, max_iter)
+    if solution.rank < solution.size:
+        check_curves(design, solution, names)
+    scores = conclude(first.rows, solution, choice, None)
+    powers, iterations, converged = gauss_newton(design, first, max_iter)
     if not converged:
         warn(
             f"The powers had not settled after {iterations} steps. A column with little effect on y has no clear power."
         )
-    joint = scores.wald_test(np.eye(solution.size)[-count:])
+    joint = trailing_test(solution, scores._covariance, first.rows, count)
     return BoxTidwell(
-        names, frozen(powers), scores.tvalues[-count:], scores.pvalues[-count:], joint, iterations, converged
+        names, frozen(np.array(powers)), scores.tvalues[-count:], scores.pvalues[-count:], joint, iterations, converged
     )
 
 
-def read_design(rows: Rows, columns: Any, intercept: bool | None) -> tuple[PoweredDesign, tuple[str, ...]]:
-    names, live = names_of(rows), live_part(rows)
+def read_design(rows: Rows, columns: Any, intercept: bool | None) -> PoweredDesign:
+    names, live, values = names_of(rows), live_part(rows), columns_of(rows)
     positions = [find_column(column, names, "columns") for column in ([columns] if np.ndim(columns) == 0 else columns)]
     if not positions or len(set(positions)) < len(positions):
         raise ValueError(f"columns must name at least one column of X, and none twice, not {columns!r}")
     centred = []
     for j in positions:
-        logs = positive_logs(as_floats(columns_of(rows)[j]), live, rows.labels, f"column {names[j]!r}", "box_tidwell")
-        centred.append(np.full(rows.count, np.nan))
-        centred[-1][live] = logs[live] - logs[live].sum() / max(len(logs[live]), 1)
-    return PoweredDesign(rows, intercept, positions, centred), tuple(names[j] for j in positions)
+        logs = positive_logs(as_floats(values[j]), live, rows.labels, f"column {names[j]!r}", "box_tidwell")
+        logs -= logs[live].sum() / max(len(logs[live]), 1)
+        if not isinstance(live, slice):
+            logs[~live] = np.nan
+        centred.append(logs)
+    names += tuple(f"{names[j]} log {names[j]}" for j in positions)
+    return PoweredDesign(rows, intercept, values, names, positions, centred)
 
 
-def gauss_newton(design: PoweredDesign, plain: Solution, extended: Solution, max_iter: int) -> tuple[Floats, int, bool]:
-    """Start from powers of 1, where the fits without and with derivatives are given."""
-    powers = np.ones(len(design.positions))
-    reach = np.array([np.nanmax(np.abs(logs)) for logs in design.logs])
+def check_curves(design: PoweredDesign, solution: Solution, names: tuple[str, ...]) -> None:
+    params = solution.params
+    if (lost := np.isnan(params[np.add(design.positions, solution.intercept)] + params[-len(names) :])).any():
+        raise ValueError(
+            f"no power can be estimated for {listing(np.array(names)[lost].tolist(), lost.sum())}: such a column "
+            "needs three or more distinct values, and a curve in it that the other columns do not already give"
+        )
+
+
+def gauss_newton(design: PoweredDesign, fit: Trial, max_iter: int) -> tuple[list[float], int, bool]:
+    """Start from the fit at powers of 1."""
+    powers = [1.0] * len(design.positions)
+    reach = [float(np.fmax.reduce(np.abs(logs))) for logs in design.logs]
     for iteration in range(1, max_iter + 1):
-        with np.errstate(divide="ignore", invalid="ignore"):
-            step = extended.params[-len(powers) :] / design.slopes(plain)
-        if not np.isfinite(step).all() or (np.abs(powers) * reach > LARGEST_EXPONENT).any():
+        if not math.isfinite(sum(fit.step)) or max(map(abs, map(mul, powers, reach))) > LARGEST_EXPONENT:
             break
-        step *= LONGEST_STEP / max(np.abs(step).max(), LONGEST_STEP)
-        while np.abs(step).max() > SETTLED and (trial := design.fit(powers + step)[1]).ssr >= plain.ssr:
-            step /= 2
-        if np.abs(step).max() <= SETTLED:
-            return powers + step, iteration, True
-        powers, plain = powers + step, trial
-        extended = design.fit(powers, derivatives=True)[1]
+        size = max(map(abs, fit.step))
+        share = LONGEST_STEP / max(size, LONGEST_STEP)
+        while True:
+            moved = [power + share * step for power, step in zip(powers, fit.step, strict=True)]
+            if share * size <= SETTLED:
+                return moved, iteration, True
+            if (trial := design.fit(moved)).ssr < fit.ssr:
+                break
+            share /= 2
+        powers, fit = moved, trial
     return powers, iteration, False

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import Chebyshev
 
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import fingerprint, restore_solution
@@ -15,6 +14,7 @@ from fastwls._input.read import read_rows, with_columns
 from fastwls._result.statistics import critical_value
 from fastwls._result.stored import check_format, restore_rows, rows_state
 from fastwls._types import Data, Floats, Missing, State, WeightType
+from fastwls._workflow.curve import Curve
 from fastwls._workflow.power_search import NARROWEST, Minimum, PowerSums, minimise
 
 FORMAT = 1
@@ -132,7 +132,7 @@ class BoxCox:
             "design": self._sums.design.state(),
             "lmbda": self.lmbda,
             "ssr": self._best.ssr,
-            "curve": None if curve is None else (curve.coef, curve.domain),
+            "curve": None if curve is None else (np.array(curve.coefficients), np.array(curve.domain)),
             "bounds": self._bounds,
             "mean_log": self._mean_log,
         }
@@ -140,7 +140,8 @@ class BoxCox:
     def __setstate__(self, state: State) -> None:
         check_format(state, "Box-Cox profile", FORMAT)
         self._sums = PowerSums.of(restore_rows(state["rows"]), restore_solution(state["design"]))
-        self._best = Minimum(state["lmbda"], state["ssr"], state["curve"] and Chebyshev(*state["curve"]))
+        curve = state["curve"] and Curve(state["curve"][0].tolist(), tuple(state["curve"][1].tolist()))
+        self._best = Minimum(state["lmbda"], state["ssr"], curve)
         self._bounds, self._mean_log = state["bounds"], state["mean_log"]
 
 
@@ -208,7 +209,7 @@ def search_powers(rows: Rows, intercept: bool | None, bounds: tuple[float, float
     logs = positive_logs(as_floats(rows.y), live, rows.labels, "y", "boxcox")
     mean_log = live_mean(logs, live, rows)[0]
     # The mean is NaN only for rows that the solver goes on to refuse, with the reason.
-    logs -= np.nan_to_num(mean_log)
+    logs -= mean_log if np.isfinite(mean_log) else 0
     if not isinstance(live, slice):
         logs[~live] = np.nan
     rows = with_columns(rows, rows.X, logs, rows.weights)

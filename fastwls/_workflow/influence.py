@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastwls._covariance.scores import PINNED_GAP
+from fastwls._engine.limits import PINNED_GAP
 from fastwls._engine.solution import solve
 from fastwls._input.arrays import as_floats
 from fastwls._input.read import live_rows, with_columns
@@ -37,7 +37,7 @@ class Influence:
     @cached_property
     def leverage(self) -> Floats:
         """h, the diagonal of the hat matrix."""
-        return self._result.leverage
+        return frozen(self._deletion[:, 0])
 
     @cached_property
     def loo_resid(self) -> Floats:
@@ -47,18 +47,22 @@ class Influence:
     @cached_property
     def standardized_resid(self) -> Floats:
         """u / (s sqrt(1 - h))."""
-        return frozen(self._residuals / np.sqrt(self._scale * self._gap))
+        return frozen(self._scaled(self._scale))
 
     @cached_property
     def studentized_resid(self) -> Floats:
         """u / (s(i) sqrt(1 - h)), which is t with n - p - 1 degrees of freedom."""
         with np.errstate(divide="ignore"):
-            return frozen(self._residuals / np.sqrt(self._deleted_scale * self._gap))
+            return frozen(self._scaled(self._deleted_scale))
 
     @cached_property
     def cooks_distance(self) -> Floats:
         """The squared move of the coefficients in the metric of their classical covariance, over p."""
-        return frozen(self.standardized_resid**2 * self.leverage / (self._gap * max(self._solution.rank, 1)))
+        distance = self._residuals / self._gap
+        distance *= (self._scale * max(self._solution.rank, 1)) ** -0.5
+        distance *= distance
+        distance *= self.leverage
+        return frozen(distance)
 
     @cached_property
     def dffits(self) -> Floats:
@@ -75,12 +79,19 @@ class Influence:
     def dfbetas(self) -> Floats:
         """`dfbeta` in classical standard errors under s(i), of shape (n, p)."""
         size = np.hypot.reduce(self._solution.coefficient_map(), axis=1, initial=0)
-        return self._moves(np.where(size > 0, size, 1), self.studentized_resid / np.sqrt(self._gap))
+        factors = np.sqrt(self._deleted_scale)
+        factors *= self._gap
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self._moves(np.where(size > 0, size, 1), np.divide(self._residuals, factors, out=factors))
 
     @cached_property
     def covratio(self) -> Floats:
         """The determinant of the classical covariance without the row, over that with it."""
         return frozen((self._deleted_scale / self._scale) ** self._solution.rank / self._gap)
+
+    @cached_property
+    def _deletion(self) -> Floats:
+        return self._solution.per_row(self._rows, "deletion")
 
     @cached_property
     def _gap(self) -> Floats:
@@ -90,7 +101,7 @@ class Influence:
 
     @cached_property
     def _residuals(self) -> Floats:
-        return self._of_one_repeat(self._solution.per_row(self._rows, "wresid"))
+        return self._of_one_repeat(self._deletion[:, 1])
 
     @property
     def _scale(self) -> float:
@@ -107,13 +118,23 @@ class Influence:
         df = solution.df_resid - 1
         if df < 1 or np.isnan(scale):
             return np.full(self._rows.count, np.nan)
-        remainder = solution.ssr - self._residuals**2 / self._gap
-        solution.meat(self._rows, "top")  # checks the rows, which are read outside a sweep from here on
-        for row in np.flatnonzero(remainder < LEAST_REMAINDER * solution.ssr).tolist():
+        remainder = self._residuals**2
+        remainder /= self._gap
+        np.subtract(solution.ssr, remainder, out=remainder)
+        outliers = np.flatnonzero(remainder < LEAST_REMAINDER * solution.ssr).tolist()
+        # Only a row without leverage can be a deleted one.
+        if look := outliers or self.leverage.min() == 0:
+            solution.meat(self._rows, "top")  # checks the rows, which are read outside a sweep from here on
+        for row in outliers:
             remainder[row] = self._ssr_without(row)
         remainder /= df
-        remainder[~live_rows(self._rows)] = scale
+        if look:
+            remainder[~live_rows(self._rows)] = scale
         return remainder
+
+    def _scaled(self, variance: float | Floats) -> Floats:
+        spread = variance * self._gap
+        return np.divide(self._residuals, np.sqrt(spread, out=spread), out=spread)
 
     def _ssr_without(self, row: int) -> float:
         rows = self._rows
@@ -129,9 +150,8 @@ class Influence:
 
     def _moves(self, units: Floats, residuals: Floats) -> Floats:
         after = self._solution.coefficient_map() / units[:, None]
-        moves = self._solution.per_row(self._rows, "coordinates", after=after)[:, :-1]
-        with np.errstate(invalid="ignore"):
-            moves *= self._of_one_repeat(residuals)[:, None]
+        factors = self._of_one_repeat(residuals)
+        moves = self._solution.per_row(self._rows, "coordinates", after=after, multiplier=factors)[:, :-1]
         moves[:, np.isnan(self._solution.params)] = np.nan
         return frozen(moves)
 

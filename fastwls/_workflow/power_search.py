@@ -5,12 +5,11 @@ plus a constant. ssr is an entire function of the power: one sweep gives it at t
 of a window, and a polynomial then stands in for it there.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.polynomial import Chebyshev
-from numpy.polynomial.chebyshev import chebpts2, chebvander
 
 from fastwls._engine.many import fit_responses
 from fastwls._engine.rows import Refusal, Rows
@@ -19,6 +18,7 @@ from fastwls._input.domain import live_mean, live_part
 from fastwls._input.read import with_columns
 from fastwls._result.transform import NEGLIGIBLE_POWER, box_cox
 from fastwls._types import Floats
+from fastwls._workflow.curve import Curve, nodes
 
 # Points for a search over the bounds, and for a window around an estimate. Sweeps work in fives.
 SEARCH_POINTS, WINDOW_POINTS = 20, 10
@@ -54,16 +54,22 @@ class PowerSums:
 
     def at(self, powers: Floats) -> Floats:
         """ssr for each power; infinite where it overflows."""
-        ssr = np.full(len(powers), np.inf)
-        held = np.flatnonzero(np.maximum(powers * self.extent[0], powers * self.extent[1]) < LARGEST_EXPONENT)
-        if len(held):
-            chosen = np.where(np.abs(powers[held]) < NEGLIGIBLE_POWER, 0, powers[held])
-            effects = fit_responses(self.design, self.rows, self.rows.y, np.zeros(len(held)), powers=chosen)[0]
-            held, effects = held[finite := np.isfinite(effects).all(1)], effects[finite]
-            ssr[held] = effects[:, -1] - (effects[:, :-1] ** 2).sum(1)
-            for k in held[ssr[held] <= LEAST_SHARE * effects[:, -1]]:
-                ssr[k] = self.full_fit(powers[k]).ssr
-        return ssr
+        least, most = self.extent
+        listed = powers.tolist()
+        if max(max(listed, default=0) * most, min(listed, default=0) * least) >= LARGEST_EXPONENT or not listed:
+            ssr, held = np.full(len(powers), np.inf), np.maximum(powers * least, powers * most) < LARGEST_EXPONENT
+            if held.any():
+                ssr[held] = self.at(powers[held])
+            return ssr
+        chosen = np.array([power if abs(power) >= NEGLIGIBLE_POWER else 0.0 for power in listed])
+        effects = fit_responses(self.design, self.rows, self.rows.y, np.zeros(len(listed)), powers=chosen)[0]
+        explained, squares = np.einsum("kj,kj->k", effects[:, :-1], effects[:, :-1]), effects[:, -1]
+        return np.array(list(map(self.remainder, listed, squares.tolist(), explained.tolist())))
+
+    def remainder(self, power: float, square: float, explained: float) -> float:
+        if not math.isfinite(square + explained):
+            return np.inf
+        return square - explained if square - explained > LEAST_SHARE * square else self.full_fit(power).ssr
 
     def sample(self) -> Self | None:
         """Evenly spaced rows, if they are far fewer and can be fitted."""
@@ -87,34 +93,20 @@ class Minimum:
     power: float
     ssr: float
     # Stands in for ssr on its domain; None next to an exact fit.
-    curve: Chebyshev | None
+    curve: Curve | None
 
 
 def scan(sums: PowerSums, low: float, high: float, count: int) -> tuple[Minimum, tuple[float, float]]:
     """The minimum in a window as one sweep shows it, and a narrower window that holds it."""
-    points = chebpts2(count)
-    powers = np.r_[low, low + (high - low) * (points[1:-1] + 1) / 2, high]
+    powers = nodes(low, high, count)
     ssr = sums.at(powers)
     best = int(ssr.argmin())
-    narrower = powers[max(best - 1, 0)], powers[min(best + 1, count - 1)]
-    if np.isfinite(ssr).all():
-        # The discrete cosine transform, whose first and last terms count half.
-        halves = np.r_[0.5, np.ones(count - 2), 0.5]
-        coefficients = (chebvander(points, count - 1).T * (halves * ssr)).sum(1) * halves * 2 / (count - 1)
-        if np.abs(coefficients[-2:]).max() < RESOLVED * ssr[best]:
-            curve = Chebyshev(coefficients, (low, high))
-            power = lowest_point(curve, *narrower)
-            return Minimum(power, float(curve(power)), curve), narrower
+    narrower = float(powers[max(best - 1, 0)]), float(powers[min(best + 1, count - 1)])
+    curve = Curve.through(ssr, low, high)
+    if all(abs(last) < RESOLVED * ssr[best] for last in curve.coefficients[-2:]):
+        power = curve.lowest_point(*narrower)
+        return Minimum(power, curve(power), curve), narrower
     return Minimum(float(powers[best]), float(ssr[best]), None), narrower
-
-
-def lowest_point(curve: Chebyshev, low: float, high: float) -> float:
-    from scipy.optimize import brentq
-
-    slope = curve.deriv()
-    if slope(low) < 0 < slope(high):
-        return float(brentq(slope, low, high))
-    return float(low if curve(low) <= curve(high) else high)
 
 
 def minimise(sums: PowerSums, bounds: tuple[float, float]) -> Minimum:
@@ -137,7 +129,7 @@ def likely_window(sums: PowerSums, bounds: tuple[float, float]) -> tuple[float, 
     if (sample := sums.sample()) is None:
         return None
     guess = minimise(sample, bounds)
-    if guess.curve is None or not (curvature := guess.curve.deriv(2)(guess.power)) > 0:
+    if guess.curve is None or not (curvature := guess.curve.slope().slope()(guess.power)) > 0:
         return None
     reach = WINDOW_ERRORS * np.sqrt(2 * guess.ssr / curvature / min(sample.design.nobs, sample.rows.count))
     return max(bounds[0], guess.power - reach), min(bounds[1], guess.power + reach)

@@ -11,21 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from fastwls._engine.rows import Rows
+from fastwls._engine.elementwise import are_positive
+from fastwls._engine.gamma import descend
+from fastwls._engine.limits import PINNED_GAP
+from fastwls._engine.rows import Refusal, Rows
 from fastwls._engine.solution import Solution, solve
 from fastwls._input.arrays import as_design, as_floats
-from fastwls._input.domain import Live, as_live, refuse_values
+from fastwls._input.domain import Live, as_live, live_part, refuse_values
 from fastwls._input.read import columns_of, common_index, find_column, live_rows, names_of, read_vector
 from fastwls._result.variance import FittedExponential, FittedPower, FittedVariance, log_base
 from fastwls._types import Data, Floats, frozen
 from fastwls.variance import Exponential, Power, PowerOfMean, VarianceFunction
 
-# Newton steps of the gamma regression: at most this many, until one changes no log variance by more than this.
-MOST_STEPS, SETTLED_STEP = 100, 1e-7
-# Added to each row's curvature, so that a zero residual keeps its say in the gradient.
-DAMPING = 1e-6
-# A step is first cut to this change in a log variance: far from the minimum, Newton overshoots.
-LONGEST_STEP = 10.0
 # Weights are rescaled if their logs would centre beyond this, and refused if they span more.
 LOG_RANGE = 200.0
 
@@ -92,10 +89,17 @@ class VarianceModel(ABC):
 
     def residuals(self, stage: Stage) -> tuple[Floats, Floats]:
         """Squared residuals, and the degrees of freedom that each carries."""
-        squares = stage.solution.per_row(stage.rows, "resid")[self.live] ** 2
         if self.method == "ml":
-            return squares, np.ones(len(squares))
-        return squares, np.maximum(1 - stage.solution.per_row(stage.rows, "leverage")[self.live], 0)
+            squares = stage.solution.per_row(stage.rows, "resid")[self.live]
+            return np.square(squares, out=squares), np.ones(len(squares))
+        degrees, squares = stage.solution.per_row(stage.rows, "deletion")[self.live].T
+        np.square(squares, out=squares)
+        if stage.rows.weights is not None:
+            squares /= stage.rows.weights[self.live]
+        np.subtract(1, degrees, out=degrees)
+        if degrees.min() < PINNED_GAP:
+            squares[degrees < PINNED_GAP] = degrees[degrees < PINNED_GAP] = 0
+        return squares, degrees
 
     def in_full(self, values: Floats) -> Floats:
         """With 0 for the deleted rows."""
@@ -128,15 +132,20 @@ class LogLinear(VarianceModel):
         power = getattr(function, "power", None)
         self.needs_residuals = power is None
         self.needs_fit = self.needs_residuals or self.of_mean
-        self.coefficients = np.full(len(self.variables) or 1, float(power or 0))
-        columns = [as_floats(read_vector(rows, variable.values, variable.name)) for variable in self.variables]
-        alive = live_rows(rows)
-        for column in columns if rows.missing == "drop" else ():
-            alive &= ~np.isnan(column)
-        self.live = as_live(alive)
+        self.coefficients = np.array([float(power or 0)] * (len(self.variables) or 1))
+        # The same with 0 for NaN.
+        self.slopes = self.coefficients
+        columns = [
+            np.ascontiguousarray(as_floats(read_vector(rows, variable.values, variable.name)))
+            for variable in self.variables
+        ]
+        self.live = live_part(rows)
+        if rows.missing == "drop":
+            self.live = as_live(reduce(np.logical_and, (~np.isnan(column) for column in columns), live_rows(rows)))
         for column, variable in zip(columns, self.variables, strict=True):
-            rule = "the variance function needs finite values"
-            refuse_values(column, ~np.isfinite(column), self.live, rows.labels, variable.name, rule)
+            if not are_positive(column):
+                rule = "the variance function needs finite values"
+                refuse_values(column, ~np.isfinite(column), self.live, rows.labels, variable.name, rule)
         if isinstance(function, Power):
             self.take_base(columns[0], self.variables[0].name)
         else:
@@ -146,19 +155,17 @@ class LogLinear(VarianceModel):
         self.sign = -1.0 if 2 * np.count_nonzero(values[self.live] < 0) > len(values[self.live]) else 1.0
         self.regressors = (log_base(values, self.sign, self.live, self.rows.labels, name),)
 
-    def log_variances(self) -> Floats:
-        return reduce(np.add, map(np.multiply, np.nan_to_num(self.coefficients), self.regressors))
-
     def update(self, stage: Stage | None) -> Floats:
         if stage is not None and self.of_mean:
             self.take_base(stage.solution.per_row(stage.rows, "fittedvalues"), "the fitted mean")
         if stage is not None and self.needs_residuals:
-            self.coefficients = np.nan_to_num(self.coefficients) + gamma_regression(
-                self.regressors, *self.residuals(stage), self.log_variances(), self.rows.threads
+            self.coefficients = gamma_regression(
+                self.regressors, *self.residuals(stage), self.slopes, self.rows.threads
             )
+            self.slopes = np.where(np.isnan(self.coefficients), 0, self.coefficients)
             if self.is_power and np.isnan(self.coefficients[0]):
                 raise ValueError("the base of the variance function is constant, so its power cannot be estimated")
-        logs = self.log_variances()
+        logs = reduce(np.add, map(np.multiply, self.slopes, self.regressors))
         low, high = (logs.min(), logs.max()) if len(logs) else (0, 0)
         if high - low > LOG_RANGE:
             raise ValueError(DIVERGES if self.needs_residuals else "this power gives weights too far apart to fit with")
@@ -166,7 +173,7 @@ class LogLinear(VarianceModel):
         return np.exp(np.subtract(self.offset, logs, out=logs), out=logs)
 
     def fitted(self, previous: Stage | None, final: Stage, common: dict[str, Any]) -> FittedVariance:
-        parameters = int(np.isfinite(self.coefficients).sum()) if self.needs_residuals else 0
+        parameters = int(np.count_nonzero(np.isfinite(self.coefficients))) if self.needs_residuals else 0
         common = common | {"coefficients": frozen(self.coefficients), "offset": self.offset, "parameters": parameters}
         if not self.is_power:
             return FittedExponential(**common)
@@ -179,30 +186,17 @@ class LogLinear(VarianceModel):
 def gamma_regression(
     regressors: tuple[Floats, ...], squares: Floats, degrees: Floats, start: Floats, threads: int | None
 ) -> Floats:
-    """The change in the slopes of the log variance, from `start`, that minimises sum(squares/v + degrees log v).
-
-    The problem is convex. Each Newton step is a weighted fit, halved until it lowers the sum.
-    """
-    # Fresh arrays would cost more in page faults than the arithmetic does.
-    ratios, curvature, spare = np.empty((3, len(squares)))
-    np.multiply(squares, np.exp(np.subtract(start.mean(), start, out=ratios), out=ratios), out=ratios)
-    ratios *= degrees.sum() / ratios.sum()
-    rows, slopes = Rows(regressors, spare, curvature, threads=threads), np.zeros(len(regressors))
-    for _ in range(MOST_STEPS):
-        np.divide(np.subtract(ratios, degrees, out=spare), np.add(ratios, DAMPING, out=curvature), out=spare)
-        newton = solve(rows, True)
-        step = newton.per_row(rows, "fittedvalues")
-        size = max(step.max(), -step.min())
-        length = LONGEST_STEP / max(size, LONGEST_STEP)
-        if length * size < np.sqrt(SETTLED_STEP):
-            # The error left after so short a step is of the order of its square.
-            return slopes + newton.params[1:]
-        drift = np.einsum("i,i->", step, degrees)
-        while True:
-            change = np.multiply(np.expm1(np.multiply(step, -length, out=spare), out=spare), ratios, out=spare)
-            if not change.sum() + length * drift > 0:
-                break
-            length /= 2
-        ratios += change
-        slopes += length * newton.params[1:]
-    raise ValueError(DIVERGES)
+    """The slopes of the log variance that minimise sum(squares/v + degrees log v); NaN for a dependent regressor."""
+    try:
+        basis = solve(Rows(regressors, None, degrees, threads=threads), True)
+    except Refusal:
+        raise ValueError(
+            "the squares of the variance function's variables overflow or underflow: rescale them"
+        ) from None
+    root, c = basis.total_weight**0.5, np.zeros(basis.size)
+    if np.count_nonzero(start):
+        c[1:] = np.einsum("ij,j->i", basis.triangle()[1:-1, 1:-1], start) / root
+    if not descend(basis, Rows(regressors, None, squares, threads=threads), c):
+        raise ValueError(DIVERGES)
+    # The basis has no response, so its own coefficients are 0, or NaN for a dropped column.
+    return (basis.params + (basis.coefficient_map() * c).sum(1) * root)[1:]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastwls._covariance.scores import PINNED_GAP
+from fastwls._engine.limits import PINNED_GAP
 from fastwls._errors import check_whole
 from fastwls._result.result import Result
 from fastwls._result.statistics import check_alpha

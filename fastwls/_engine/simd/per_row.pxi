@@ -1,4 +1,4 @@
-# Values for each row, from a projected panel. Several columns of them lie one after the other.
+# Values for each row, from a panel. Several columns of them lie one after the other.
 
 cdef const double* row_values(Block* b, const Source* source, const Basis* basis, Output output) noexcept nogil:
     """One value a row, from a projected panel."""
@@ -54,3 +54,19 @@ cdef void write_rows(Block* b, const Sweep* sweep, Py_ssize_t first, Py_ssize_t 
     for j in range(width + 1):
         memcpy(sweep.out + j * sweep.source.rows + first, <const void*>(columns + j * b.pitch) if j < width else last,
                count * sizeof(double))
+
+
+cdef void copy_rows(Block* b, const Sweep* sweep, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    """From a panel with no shift, no scale and no constant."""
+    cdef Py_ssize_t m = sweep.basis.size, j, s
+    cdef vec limit = splat(LARGEST_COPIED)
+    cdef bits faulty = b.faulty
+    cdef const vec* column
+    for j in range(m):
+        column = b.panel + (j + 1) * b.pitch if j < m - 1 else b.weight
+        for s in range(b.steps):
+            faulty = faulty | ~less(absolute(column[s]), limit)
+        memcpy(sweep.out + j * sweep.out_pitch + first, column, count * sizeof(double))
+    for s in range(b.steps):
+        faulty = faulty | less(b.weight[s], splat(0))
+    b.faulty = faulty

@@ -1,9 +1,5 @@
 # One least squares fit: sample the means, sweep for the Gram, factor, and refine if in doubt.
 
-# Frequency weights are counted in doubles, which hold every whole number up to this.
-cdef double MOST_OBSERVATIONS = 2.0 ** 53
-
-
 cdef struct Local:
     const Source* source
     Work* work

@@ -34,7 +34,7 @@ cdef Py_ssize_t gram_width(const Sweep* sweep) noexcept nogil:
         return 0 if sweep.response_only else p
     if sweep.task == MEAT:
         return 0 if sweep.rule == TOP_LEVERAGE else score_columns(sweep)
-    if sweep.task == MOVING_SUMS:
+    if sweep.task == MOVING_SUMS or sweep.task == TILTED:
         return score_columns(sweep)
     if sweep.task == PRODUCTS:
         return p * (p + 1) // 2 + 1
@@ -221,6 +221,21 @@ cdef void add_products(Block* b, const Sweep* sweep, Sums* sums, Py_ssize_t widt
     add_gram(b, b.spare, width, sums)
 
 
+cdef void add_tilted(Block* b, const Sweep* sweep, Sums* sums) noexcept nogil:
+    """The largest |q|^2 is tallied as the top leverage."""
+    cdef Py_ssize_t p = parameters(sweep.basis), s
+    cdef vec* q = scores(b, sweep)
+    cdef vec top = b.top_leverage
+    row_norms(b, q, p, b.low)
+    multiply(b, q, p, sweep.tilt, p, 1, b.high)
+    for s in range(b.steps):
+        top = larger(top, b.low[s])
+        b.high[s] = b.root[s] * exp_minus(b.high[s] * splat(-0.5), 0)
+    b.top_leverage = top
+    scale_rows(b, q, p, b.high)
+    add_gram(b, q, p, sums)
+
+
 cdef vec* pack_responses(Block* b, const Sweep* sweep, bint hashed) noexcept nogil:
     """Further responses go after the panel's slots; their shifts and digests are laid out alike."""
     cdef Py_ssize_t slot = sweep.basis.size + 1, count = sweep.response_count
@@ -266,7 +281,7 @@ cdef void run_block(const Plan* plan, Scratch* scratch, Py_ssize_t first, Py_ssi
     cdef Block* b = &scratch.block
     cdef Sums* sums = &scratch.sums
     cdef Task task = sweep.task
-    cdef bint weighted = task != PER_ROW or is_weighted(sweep.output)
+    cdef bint weighted = is_weighted(sweep.output) if task == PER_ROW else task != TILTED and task != COPY
     cdef const vec* columns = b.alive if task == EXTENT else b.root if weighted else b.ones
     pack(b, sweep.source, basis, ceiling(count, LANES), b.shift, columns, sweep.sign, sweep.fingerprint and counted)
     if task == GRAM:
@@ -275,6 +290,9 @@ cdef void run_block(const Plan* plan, Scratch* scratch, Py_ssize_t first, Py_ssi
         return
     if task == EXTENT:
         add_extent(b, basis, sums.plain)
+        return
+    if task == COPY:
+        copy_rows(b, sweep, first, count)
         return
     project(b, sweep, weighted)
     if task == REFINE:
@@ -293,6 +311,8 @@ cdef void run_block(const Plan* plan, Scratch* scratch, Py_ssize_t first, Py_ssi
             add_gram(b, columns, plan.width, sums)
     elif task == PRODUCTS:
         add_products(b, sweep, sums, plan.width)
+    elif task == TILTED:
+        add_tilted(b, sweep, sums)
     elif task == RESPONSES:
         add_responses(b, sweep, sums)
     else:

@@ -93,3 +93,13 @@ cdef double CANCELLATION = 1e4
 cdef double NEAR_CONSTANT = 1e-9
 # With decay, the shift is renewed after this many e-foldings, lest a trend outrun it.
 cdef double EPOCH_DECAY = 6
+# Frequency weights are counted in doubles, which hold every whole number up to this.
+cdef double MOST_OBSERVATIONS = 2.0 ** 53
+# Values and weights below this cannot overflow, so a copy of them is sure to be fitted.
+cdef double LARGEST_COPIED = 1e50
+
+# Those that Python's drivers apply too.
+LIMITS_BY_NAME = {
+    "LARGEST_SQUARE": LARGEST_SQUARE, "MOST_COLUMNS": <int>MOST_COLUMNS, "MOST_OBSERVATIONS": MOST_OBSERVATIONS,
+    "ONE_PASS": ONE_PASS, "PINNED_GAP": PINNED_GAP, "PINNED_SHARE": PINNED_SHARE, "SAFE_OFFSET": SAFE_OFFSET,
+}
