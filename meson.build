@@ -47,7 +47,9 @@ engine = declare_dependency(
   dependencies: [dependency('threads'), cc.find_library('m', required: false)],
 )
 
-foreach name : ['backend', 'blas', 'codes', 'dispatch', 'elementwise', 'gamma', 'many', 'rows', 'solution', 'threads']
+foreach name : [
+  'backend', 'blas', 'codes', 'dispatch', 'elementwise', 'forms', 'gamma', 'many', 'rows', 'solution', 'threads',
+]
   py.extension_module(
     name, 'fastwls/_engine' / name + '.pyx',
     dependencies: engine, subdir: 'fastwls/_engine', install: true,

@@ -20,10 +20,3 @@ def root_of(matrix: Floats) -> Floats:
     with blas_lock:
         values, vectors = np.linalg.eigh(matrix / size / size[:, None])
     return np.ascontiguousarray(np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * size)
-
-
-def sandwich(outer: Floats, meat: Floats) -> Floats:
-    """outer @ meat @ outer.T, exactly symmetric."""
-    with blas_lock:
-        product = outer @ meat @ outer.T
-    return (product + product.T) / 2

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from fastwls._algebra import blas_lock, sandwich
+from fastwls._algebra import blas_lock
 from fastwls._covariance.adjusted import adjusted_covariance
 from fastwls._covariance.covariance import (
     Covariance,
@@ -21,6 +21,7 @@ from fastwls._covariance.covariance import (
 )
 from fastwls._covariance.pinned import Pinned, find_pinned
 from fastwls._covariance.scores import gram
+from fastwls._engine.forms import sandwich
 from fastwls._engine.limits import PINNED_SHARE
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution

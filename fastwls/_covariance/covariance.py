@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastwls._algebra import blas_lock, root_of, sandwich
+from fastwls._algebra import root_of
+from fastwls._engine.forms import exceeds, sandwich
 from fastwls._engine.limits import PINNED_GAP, PINNED_SHARE
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
@@ -36,7 +37,7 @@ class Covariance:
     clusters: NDArray[np.int32] | None = None
 
     def full_meat(self, solution: Solution) -> Floats:
-        return np.diag(solution.scale * solution.in_coordinates("kept")) if self.meat is None else self.meat
+        return solution.classical_meat() if self.meat is None else self.meat
 
     def matrix(self, solution: Solution) -> Floats:
         """V, with NaN in the rows and columns of coefficients that have no error."""
@@ -44,8 +45,8 @@ class Covariance:
             result = sandwich(solution.coefficient_map(), self.full_meat(solution))
         else:
             result = self.direct.copy()
-        unknown = np.isnan(self.errors)
-        result[unknown] = result[:, unknown] = np.nan
+        if np.count_nonzero(unknown := np.isnan(self.errors)):
+            result[unknown] = result[:, unknown] = np.nan
         return result
 
     def degrees(self, solution: Solution) -> float | Floats:
@@ -148,9 +149,10 @@ def may_be_pinned(solution: Solution, meat: Floats) -> bool:
     Residuals are orthogonal to such a direction, so its meat is at most 2 * PINNED_GAP * ssr, and
     twice that with a small-sample factor.
     """
-    kept = solution.in_coordinates("kept") != 0
-    with blas_lock:
-        return solution.exact or np.linalg.eigvalsh(meat[kept][:, kept])[0] <= 4 * PINNED_GAP * solution.ssr
+    if solution.rank < solution.size:
+        kept = solution.in_coordinates("kept") != 0
+        meat = meat[kept][:, kept]
+    return solution.exact or not exceeds(meat, 4 * PINNED_GAP * solution.ssr)
 
 
 def given(value: Data, argument: str) -> Data:

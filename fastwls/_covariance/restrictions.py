@@ -23,6 +23,8 @@ def are_names(items: Data) -> bool:
 
 def read_matrix(R: Data, names: Sequence[str]) -> Floats:
     """Numbers, the names of coefficients, or a data frame or pandas series of numbers labelled by them."""
+    if type(R) is np.ndarray and R.ndim == 2 and R.dtype == float:
+        return R
     if index_of(R) is not None and R.ndim == 1 and not are_names(R):
         R = R.infer_objects().to_frame().T
     if isinstance(as_frame(R), Frame):
@@ -74,9 +76,9 @@ def read_restrictions(R: Data, q: Data, names: Sequence[str]) -> tuple[Floats, F
             f"q must be one number, or one for each of the {len(matrix)} restrictions, but its shape is {values.shape}"
         )
     for argument, array in (("R", matrix), ("q", values)):
-        if not np.isfinite(array).all():
+        if np.count_nonzero(np.isfinite(array)) < array.size:
             raise ValueError(f"{argument} must be finite, but it holds {array[~np.isfinite(array)][0]}")
-    return matrix, np.broadcast_to(values.ravel(), len(matrix))
+    return matrix, np.zeros(len(matrix)) + values.ravel()
 
 
 def largest(matrix: Floats, axis: int) -> Floats:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # which imports scipy.special on first use
 
-from fastwls._algebra import blas_lock, sandwich
+from fastwls._algebra import blas_lock
 from fastwls._covariance.covariance import Covariance
 from fastwls._covariance.restrictions import independent, read_restrictions
+from fastwls._engine.forms import chi_squared, sandwich
 from fastwls._engine.limits import PINNED_SHARE
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
@@ -57,7 +59,25 @@ def obstacle(solution: Solution, covariance: Covariance, directions: Floats) -> 
 
 def common_degrees(solution: Solution, covariance: Covariance) -> float:
     """The denominator's degrees of freedom. CR2 has none that hold for every test."""
-    return float(np.fmin.reduce(covariance.degrees(solution), axis=None)) if covariance.overall_df is None else np.nan
+    df = covariance.degrees(solution) if covariance.overall_df is None else np.nan
+    return float(np.fmin.reduce(df) if isinstance(df, np.ndarray) else df)
+
+
+def verdict(chi2: float, count: int, df: float) -> WaldTest:
+    special = scipy.special
+    pvalue = special.chdtrc(float(count), chi2) if df == np.inf else special.fdtrc(float(count), df, chi2 / count)
+    return WaldTest(chi2 / count, float(pvalue), count, df)
+
+
+def plain_test(
+    solution: Solution, covariance: Covariance, R: Floats, point: Floats, q: Floats, A: Floats | None = None
+) -> WaldTest | None:
+    """The test of R point = q by its textbook formula, unless that loses digits or the fit has a flaw."""
+    df = common_degrees(solution, covariance)
+    if not (solution.regular and df > 0 and covariance.undefined is None and covariance.direct is None):
+        return None
+    chi2 = chi_squared(R, point, q, A, covariance.full_meat(solution))
+    return verdict(chi2, len(R), df) if chi2 >= 0 else None
 
 
 def judge(
@@ -72,23 +92,20 @@ def judge(
 
     Under CR2, `hotelling` finds the degrees of freedom. `rival` is the quadratic form by another route.
     """
-    from scipy.special import chdtrc, fdtrc
-
     count, df = len(directions), common_degrees(solution, covariance)
     if reason := obstacle(solution, covariance, directions):
         return WaldTest(np.nan, np.nan, count, df, reason)
     margin, chi2 = max(quadratic_form(directions, covariance.full_meat(solution), distance), rival)
     if not margin:
         return WaldTest(np.nan, np.nan, count, df, "the covariance of the restrictions is singular")
-    statistic = chi2 / count
     if hotelling is not None and covariance.overall_df is not None:
         if np.isnan(wishart := hotelling()):
             return WaldTest(np.nan, np.nan, count, df, "under CR2 it is slow for a fit this large, so ask wald_test")
         df = wishart - count + 1
-        statistic *= df / wishart
+        chi2 *= df / wishart
     if not df > 0:
         return WaldTest(np.nan, np.nan, count, np.nan, "too few clusters are left for so many coefficients")
-    return WaldTest(statistic, float(chdtrc(count, chi2) if df == np.inf else fdtrc(count, df, statistic)), count, df)
+    return verdict(chi2, count, df)
 
 
 def slope_directions(solution: Solution) -> Floats:
@@ -105,16 +122,27 @@ def slope_directions(solution: Solution) -> Floats:
 
 def overall_test(solution: Solution, covariance: Covariance) -> WaldTest:
     """The test that nothing but a constant is needed."""
-    directions = slope_directions(solution)
-    distance = (directions * solution.in_coordinates("effects")).sum(1)
-    return judge(solution, covariance, directions, distance, lambda: covariance.overall_df or np.nan)
+    return zero_test(solution, covariance, slope_directions(solution), lambda: covariance.overall_df or np.nan)
+
+
+def zero_test(
+    solution: Solution, covariance: Covariance, directions: Floats, hotelling: Callable[[], float]
+) -> WaldTest:
+    """The test that the effects along these orthonormal rows are zero."""
+    effects = solution.in_coordinates("effects")
+    return plain_test(solution, covariance, directions, effects, np.zeros(len(directions))) or judge(
+        solution, covariance, directions, (directions * effects).sum(1), hotelling
+    )
 
 
 def wald_test(
     solution: Solution, covariance: Covariance, rows: Rows | None, names: Sequence[str], R: Data, q: Data
 ) -> WaldTest:
     """The test of R b = q. `rows` are the fitted ones, unless the result is detached."""
-    R, q = independent(*read_restrictions(R, q, names))
+    R, q = read_restrictions(R, q, names)
+    if test := plain_test(solution, covariance, R, solution.params, q, solution.coefficient_map()):
+        return test
+    R, q = independent(R, q)
     dropped = np.isnan(solution.params)
     if len(R) == 0 or R[:, dropped].any():
         reason = "the restrictions involve columns that were dropped" if len(R) else "there is no restriction to test"
@@ -131,8 +159,8 @@ def wald_test(
 
 def trailing_test(solution: Solution, covariance: Covariance, rows: Rows, count: int) -> WaldTest:
     """The test that the last coefficients are 0. If none of them is a constant's or dropped, so are their effects."""
-    directions, distance = np.eye(solution.size)[-count:], solution.in_coordinates("effects")[-count:]
-    return judge(solution, covariance, directions, distance, hotelling_of(solution, covariance, rows, directions))
+    directions = np.eye(count, solution.size, solution.size - count)
+    return zero_test(solution, covariance, directions, hotelling_of(solution, covariance, rows, directions))
 
 
 def hotelling_of(

@@ -39,6 +39,17 @@ cdef void times_triangle(double* panel, Py_ssize_t pitch, Py_ssize_t rows, Py_ss
     unlock_blas()
 
 
+cdef void multiply(const double* left, const double* right, bint turned, Py_ssize_t rows, Py_ssize_t depth,
+                   Py_ssize_t columns, double* out) noexcept nogil:
+    """out = left @ right, or left @ right.T if `turned`. All three lie by rows, with no gaps, and none is empty."""
+    cdef blas_int m = columns, n = rows, k = depth, lda = depth if turned else columns
+    cdef double one = 1, zero = 0
+    cdef char turn = b"T" if turned else b"N"
+    lock_blas()
+    dgemm(&turn, b"N", &m, &n, &k, &one, <double*>right, &lda, <double*>left, &k, &zero, out, &m)
+    unlock_blas()
+
+
 cdef struct Tile:
     # A matrix by columns.
     double* data

@@ -55,13 +55,13 @@ cdef void mark_offsets(void* context, Py_ssize_t part, int _seat) noexcept nogil
 
 def code_range(const int64_t[::1] labels, Py_ssize_t longest_span, threads):
     """Codes in sorted order and their keys; None if the labels' range is longer than this."""
-    cdef Py_ssize_t parts = (labels.shape[0] - 1) // FEWEST_PART_ROWS + 1
+    cdef Py_ssize_t parts = (labels.shape[0] - 1) // FEWEST_PART_ROWS + 1, k
     cdef int count = thread_count(threads)
     cdef int64_t[::1] extremes = np.empty(2 * parts, np.int64)
     cdef Coding job = Coding(&labels[0], labels.shape[0], &extremes[0], 0, 0, NULL, NULL)
     with nogil:
         run_parallel(find_extremes, &job, parts, count)
-    least, most = int(np.min(extremes)), int(np.max(extremes))
+    least, most = min([extremes[2 * k] for k in range(parts)]), max([extremes[2 * k + 1] for k in range(parts)])
     if most - least >= longest_span:
         return None
     codes, table = np.empty(job.rows, np.int32), np.zeros(most - least + 1, np.int32)
@@ -69,7 +69,7 @@ def code_range(const int64_t[::1] labels, Py_ssize_t longest_span, threads):
     job.least, job.span, job.codes, job.table = least, len(table), &out[0], &marks[0]
     with nogil:
         run_parallel(mark_offsets, &job, parts, count)
-    offsets = np.flatnonzero(table)
+    offsets = table.nonzero()[0]
     if len(offsets) < len(table):
         table[offsets] = np.arange(len(offsets))
         codes = table.take(codes)

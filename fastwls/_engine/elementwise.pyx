@@ -3,20 +3,14 @@
 cimport numpy as cnp
 from libc.math cimport INFINITY
 
+from fastwls._engine.arrays cimport contiguous, data_of
+
 cnp.import_array()
-
-
-cdef cnp.ndarray contiguous(object array):
-    return cnp.PyArray_FROMANY(array, cnp.NPY_DOUBLE, 0, 0, cnp.NPY_ARRAY_CARRAY_RO)
-
-
-cdef inline double* data_of(cnp.ndarray array) noexcept:
-    return <double*>cnp.PyArray_DATA(array)
 
 
 def are_positive(array):
     """Are all the numbers positive and finite?"""
-    cdef cnp.ndarray held = contiguous(array)
+    cdef cnp.ndarray held = contiguous(array, 0)
     cdef const double* values = data_of(held)
     cdef Py_ssize_t faults = 0, i
     for i in range(cnp.PyArray_SIZE(held)):
@@ -26,7 +20,7 @@ def are_positive(array):
 
 def quotients(numerators, denominators):
     """Of two arrays of one shape, with no warning for a zero."""
-    cdef cnp.ndarray above = contiguous(numerators), below = contiguous(denominators)
+    cdef cnp.ndarray above = contiguous(numerators, 0), below = contiguous(denominators, 0)
     cdef cnp.ndarray result = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(above), cnp.PyArray_DIMS(above), cnp.NPY_DOUBLE, 0)
     cdef Py_ssize_t i
     if not cnp.PyArray_SAMESHAPE(above, below):

@@ -38,7 +38,7 @@ cdef double length_of(const double* vector, Py_ssize_t size) noexcept:
     return sqrt(square)
 
 
-cdef bint newton_step(double* gram, Py_ssize_t p, double* step) noexcept:
+cdef bint newton_step(double* gram, Py_ssize_t p, double* step) noexcept nogil:
     """From the Gram of (1, x), times any number, which is spoilt. The step's first entry stays 0."""
     cdef Py_ssize_t i, j
     cdef double* mean = gram
@@ -74,6 +74,7 @@ def descend(Solution basis not None, Rows squares not None, double[::1] c):
     cdef double root = sqrt(basis.total_weight), least = np.inf, value, size, share = 0
     cdef Sweep sweep = new_sweep(structs.TILTED, NULL, &basis.fit.basis)
     cdef Tally tally
+    cdef bint definite
     if c.shape[0] != p or p < 2:
         raise ValueError("there must be a coefficient for the constant, and for each of one or more regressors")
     sweep.tilt = tilt
@@ -91,7 +92,9 @@ def descend(Solution basis not None, Rows squares not None, double[::1] c):
         least = value
         for j in range(p):
             c[j] += share * step[j]
-        if length_of(&c[0], p) > FARTHEST or not newton_step(gram, p, step):
+        with nogil:
+            definite = newton_step(gram, p, step)
+        if length_of(&c[0], p) > FARTHEST or not definite:
             return False
         size = length_of(step, p)
         if size * sqrt(tally.top_leverage) * root < SETTLED:

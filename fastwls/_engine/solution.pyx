@@ -15,6 +15,7 @@ import numpy as np
 from fastwls._errors import DataChangedError
 
 from fastwls._engine cimport structs
+from fastwls._engine.arrays cimport data_of, new_array
 from fastwls._engine.dispatch cimport kernels
 from fastwls._engine.layout cimport (
     close_work, coefficient_map, fit_doubles, new_sweep, open_work, parameter_of, parameters, place_fit,
@@ -37,16 +38,6 @@ OUTPUTS = {
     "leverage": structs.LEVERAGE, "spread": structs.SPREAD, "deletion": structs.DELETION,
     "coordinates": structs.COORDINATES,
 }
-
-
-cdef inline cnp.ndarray new_array(int axes, Py_ssize_t size):
-    cdef cnp.npy_intp shape[2]
-    shape[0] = shape[1] = size
-    return cnp.PyArray_EMPTY(axes, shape, cnp.NPY_DOUBLE, 0)
-
-
-cdef inline double* data_of(cnp.ndarray array) noexcept:
-    return <double*>cnp.PyArray_DATA(array)
 
 
 cdef int verify(Rows rows, const Tally* tally) except -1:
@@ -202,6 +193,15 @@ cdef class Solution:
         """A, with params = A @ effects up to the shift of y, and bread A @ A.T."""
         cdef cnp.ndarray result = new_array(2, self.size)
         coefficient_map(&self.fit.basis, self.fit.basis.high, self.fit.estimates.lead, 1, data_of(result))
+        return result
+
+    def classical_meat(self):
+        """The scale times the identity, with zeros for the dropped columns."""
+        cdef Py_ssize_t p = parameters(&self.fit.basis), j
+        cdef cnp.ndarray result = new_array(2, p)
+        memset(data_of(result), 0, p * p * sizeof(double))
+        for j in range(p):
+            data_of(result)[j * p + j] = self.fit.kept[j + self.fit.basis.start] * self.scale
         return result
 
     def triangle(self):

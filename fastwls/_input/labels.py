@@ -33,6 +33,8 @@ class Labels:
 
 def encode(ids: Data, argument: str, ordered: bool = True, threads: int | None = 1) -> Labels:
     """Integers, text, dates or categoricals, in any order. The keys are sorted if `ordered`."""
+    if type(ids) is np.ndarray and ids.ndim == 1 and ids.dtype.kind in "iub":
+        return Labels(*code_values(ids, argument, ordered, threads), None)
     if isinstance(frame := as_frame(ids), Frame) and frame.shape[1] == 1:
         ids = frame.series(frame.keys[0]).native
     if (found := dictionary_of(ids)) is not None:

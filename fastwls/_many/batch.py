@@ -18,6 +18,8 @@ from fastwls._types import Data, Floats, Missing, Numbers, WeightType
 # With fewer responses or rows than these, factoring the design once saves less than it costs.
 FEWEST_RESPONSES = 8
 FEWEST_SHARED_ROWS = 32
+# Nor does it pay for its set-up with fewer numbers than this in all the designs together.
+FEWEST_SHARED_NUMBERS = 1 << 17
 
 
 def fit_batch(
@@ -132,10 +134,8 @@ class Stack(Job):
 
     def strides(self) -> Positions:
         """Bytes from one member to the next, by argument and axis; 0 where the argument is shared."""
-        result = np.zeros((3, max(1, len(self.shape))), np.intp)
-        for out, (shape, strides) in zip(result, batch_axes(self.rows), strict=True):
-            out[len(out) - len(shape) :] = [stride * (size > 1) for size, stride in zip(shape, strides, strict=True)]
-        return result
+        own = [[stride * (size > 1) for size, stride in zip(*axes, strict=True)] for axes in batch_axes(self.rows)]
+        return np.array([[0] * (max(1, len(self.shape)) - len(strides)) + strides for strides in own], np.intp)
 
     def fill(self, table: Table, advance: Advance, output: str = "resid") -> None:
         shared = None if "maps" in table or "per_row" in table else self.shared_design()
@@ -157,8 +157,10 @@ class Stack(Job):
 
     def shared_design(self) -> SharedDesign | None:
         """The factored design, if only y differs between members and they lie evenly spaced in memory."""
-        y = self.rows.y
-        if self.count < FEWEST_RESPONSES or self.rows.count < FEWEST_SHARED_ROWS or self.strides()[::2].any():
+        y, length = self.rows.y, self.rows.count
+        if self.count < FEWEST_RESPONSES or length < FEWEST_SHARED_ROWS:
+            return None
+        if self.count * length * self.size < FEWEST_SHARED_NUMBERS or self.strides()[::2].any():
             return None
         if y.shape[:-1] != self.shape or not (y.ndim == 2 or y.flags.c_contiguous):
             return None

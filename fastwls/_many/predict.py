@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastwls._algebra import blas_lock
 from fastwls._engine.rows import Refusal, Rows
 from fastwls._errors import listing, warn
 from fastwls._input.arrays import as_floats, as_numbers
@@ -24,6 +25,8 @@ def new_design(X: Data, model: Model, columns: int) -> Floats:
         new = read_new(X, model, columns)
         design = np.array([as_floats(part) for part in new.X]).T if isinstance(new.X, tuple) else as_floats(new.X)
         labels = new.names, new.labels
+    if np.isfinite(design).all():
+        return design
     bad = ~np.isfinite(design).all(axis=-1)
     if model.missing == "drop":
         bad &= ~np.isnan(design).any(axis=-1)
@@ -77,7 +80,11 @@ def linear_predictions(design: Floats, params: Floats) -> Floats:
                 "Some fits dropped dependent columns, which count as 0 here. Their predictions hold only for rows "
                 "with the same dependence; `at(position).predict` names the others."
             )
-    result = np.einsum("...mj,...j->...m", design, params[..., added:])
+    if design.ndim == 2:
+        with blas_lock, np.errstate(all="ignore"):
+            result = params[..., added:] @ design.T
+    else:
+        result = np.einsum("...mj,...j->...m", design, params[..., added:])
     if added:
         result += params[..., :1]
     return result

@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastwls._algebra import root_of, sandwich
+from fastwls._algebra import root_of
 from fastwls._covariance.choice import estimate
 from fastwls._covariance.covariance import Covariance, Estimator
 from fastwls._covariance.pinned import named
 from fastwls._engine.elementwise import are_positive
+from fastwls._engine.forms import sandwich
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution, restore_solution
 from fastwls._input.arrays import as_design, as_floats, as_vector

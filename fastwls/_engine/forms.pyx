@@ -1,0 +1,119 @@
+"""Quadratic forms in a p by p meat. For small p, NumPy's calls would take far longer than their arithmetic."""
+
+cimport numpy as cnp
+from libc.math cimport NAN, fabs, sqrt
+
+from fastwls._engine cimport blas
+from fastwls._engine.arrays cimport contiguous, data_of, new_array
+
+from fastwls._engine import limits
+
+cnp.import_array()
+
+cdef double ONE_PASS = limits.ONE_PASS, LARGEST_SQUARE = limits.LARGEST_SQUARE
+
+
+cdef cnp.ndarray product(cnp.ndarray left, cnp.ndarray right, bint turned):
+    """left @ right, or left @ right.T if `turned`."""
+    cdef Py_ssize_t depth = left.shape[1]
+    cdef cnp.npy_intp shape[2]
+    shape[0], shape[1] = left.shape[0], right.shape[not turned]
+    if right.shape[turned] != depth:
+        raise ValueError("the shapes of a product's matrices do not match")
+    cdef cnp.ndarray result = cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
+    cdef const double* first = data_of(left)
+    cdef const double* second = data_of(right)
+    cdef double* out = data_of(result)
+    if shape[0] and shape[1] and depth:
+        with nogil:
+            blas.multiply(first, second, turned, shape[0], depth, shape[1], out)
+    return result
+
+
+cpdef cnp.ndarray sandwich(outer, meat):
+    """outer @ meat @ outer.T, exactly symmetric."""
+    cdef cnp.ndarray bread = contiguous(outer, 2)
+    cdef cnp.ndarray result = product(product(bread, contiguous(meat, 2), False), bread, True)
+    cdef Py_ssize_t count = result.shape[0], i, j
+    cdef double* out = data_of(result)
+    for i in range(count):
+        for j in range(i):
+            out[i * count + j] = out[j * count + i] = (out[i * count + j] + out[j * count + i]) / 2
+    return result
+
+
+cdef bint invert_factor(cnp.ndarray matrix):
+    cdef double* data = data_of(matrix)
+    cdef Py_ssize_t size = matrix.shape[0]
+    cdef bint definite
+    with nogil:
+        definite = blas.invert_cholesky(data, size, size, False)
+    return definite
+
+
+def exceeds(meat, double floor):
+    """Is every eigenvalue above the floor?"""
+    cdef cnp.ndarray lowered = contiguous(meat, 2).copy()
+    cdef Py_ssize_t p = lowered.shape[0], j
+    if lowered.shape[1] != p:
+        raise ValueError("the meat must be square")
+    for j in range(p):
+        data_of(lowered)[j * p + j] -= floor
+    return invert_factor(lowered)
+
+
+def chi_squared(R, point, q, A, meat):
+    """d' V^-1 d for d = R point - q, where the point's covariance is A meat A'. None stands for A = I.
+
+    NaN unless that keeps 13 digits, as a bound on the terms of each sum shows.
+    """
+    cdef cnp.ndarray rows = contiguous(R, 2), at = contiguous(point, 1), values = contiguous(q, 1)
+    cdef cnp.ndarray middle = contiguous(meat, 2), mapping = middle if A is None else contiguous(A, 2)
+    cdef Py_ssize_t count = rows.shape[0], p = rows.shape[1], i, j
+    if not (at.shape[0] == mapping.shape[0] == mapping.shape[1] == middle.shape[0] == middle.shape[1] == p
+            and values.shape[0] == count):
+        raise ValueError("the shapes of the restrictions and the covariance do not match")
+    cdef cnp.ndarray scaled = rows.copy(), vectors = new_array(1, 2 * (p + count))
+    cdef double* spread = data_of(vectors)
+    cdef double* reach = spread if A is None else spread + p
+    cdef double* distance = spread + 2 * p
+    cdef double* bulk = distance + count
+    cdef double* row
+    cdef double terms, along, amplified, noise, total = 0, worst = 0
+    for j in range(p):
+        spread[j] = sqrt(data_of(middle)[j * p + j])
+    for i in range(0 if A is None else p):
+        reach[i] = weighted_size(data_of(mapping) + i * p, spread, p)
+    for i in range(count):
+        row = data_of(scaled) + i * p
+        terms = weighted_size(row, reach, p)
+        if not 1 / LARGEST_SQUARE < terms * terms < LARGEST_SQUARE:
+            return NAN
+        along = -data_of(values)[i]
+        bulk[i] = weighted_size(row, data_of(at), p) / terms
+        for j in range(p):
+            along += row[j] * data_of(at)[j]
+            row[j] /= terms
+        distance[i] = along / terms
+    if count == 0:
+        return NAN
+    inverse = sandwich(scaled if A is None else product(scaled, mapping, False), middle)
+    if not invert_factor(inverse):
+        return NAN
+    for j in range(count):
+        along = amplified = noise = 0
+        for i in range(j + 1):
+            terms = data_of(inverse)[i * count + j]
+            along, amplified, noise = along + terms * distance[i], amplified + terms**2, noise + fabs(terms) * bulk[i]
+        if not amplified <= ONE_PASS:
+            return NAN
+        total, worst = total + along**2, max(worst, noise)
+    return total if worst <= ONE_PASS * sqrt(total) and total < LARGEST_SQUARE else NAN
+
+
+cdef inline double weighted_size(const double* a, const double* b, Py_ssize_t size) noexcept:
+    cdef double result = 0
+    cdef Py_ssize_t j
+    for j in range(size):
+        result += fabs(a[j] * b[j])
+    return result
