@@ -7,6 +7,7 @@ Whichever of the two matrices is smaller is decomposed.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby, pairwise
 from typing import Self
 
@@ -15,7 +16,8 @@ from numpy.typing import NDArray
 
 from fastwls._algebra import blas_lock
 from fastwls._engine.codes import sort_codes
-from fastwls._engine.limits import PINNED_GAP
+from fastwls._engine.forms import diagonalise
+from fastwls._engine.limits import PINNED_GAP, WIDEST_JACOBI
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._input.labels import Codes
@@ -25,6 +27,8 @@ from fastwls._types import Floats
 BATCH_NUMBERS = 1 << 18
 # Spectra of this many numbers, or of one for each row, are kept for a second reading.
 KEPT_NUMBERS = 1 << 20
+# A sweep adds each of a row's p^2 / 2 products to its cluster. Beyond this p, BLAS on gathered rows is quicker.
+WIDEST_SWEPT = 16
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,8 @@ class Spectra:
 
     def __init__(self, rows: Rows, solution: Solution, codes: Codes, chosen: NDArray[np.intp] | None = None) -> None:
         self.rows, self.solution, self.width = rows, solution, solution.size
-        self.order, bounds = sort_codes(codes, int(codes.max()) + 1)
+        self.by_row, self.count = codes, int(codes.max()) + 1
+        self.order, bounds = sort_codes(codes, self.count, rows.threads)
         sizes = np.diff(bounds)
         chosen = np.flatnonzero(sizes) if chosen is None else chosen
         self.codes = chosen[np.argsort(sizes[chosen], kind="stable")]
@@ -75,14 +80,26 @@ class Spectra:
                 yield Batch(self.codes[part], coordinates, np.einsum("grp,grp->gr", coordinates, coordinates))
                 continue
             with blas_lock:
-                values, vectors = np.linalg.eigh(coordinates @ coordinates.mT)
-                factors = vectors.mT @ coordinates
-            yield Batch(self.codes[part], factors, np.maximum(values, 0))
-        step = max(1, BATCH_NUMBERS // self.width**2)
+                values, vectors = eigen(coordinates @ coordinates.mT, self.rows.threads)
+                factors = vectors @ coordinates
+            yield Batch(self.codes[part], factors, values)
+        step, swept = max(1, BATCH_NUMBERS // self.width**2), self.swept_grams(small)
         for start in range(small, len(self.codes), step):
             stop = min(start + step, len(self.codes))
-            grams = np.concatenate([self.grams(part) for part in self.buckets(start, stop)])
-            yield decompose(self.codes[start:stop], grams)
+            if swept is None:
+                grams = np.concatenate([self.grams(part) for part in self.buckets(start, stop)])
+            else:
+                grams = swept[self.codes[start:stop]].take(places_in_triangle(self.width), axis=1)
+            yield decompose(self.codes[start:stop], grams, self.rows.threads)
+
+    def swept_grams(self, first: int) -> Floats | None:
+        """Every K_g from one sweep, if that beats gathering the rows of the clusters from `first` on."""
+        rows, numbers = self.rows, self.count * self.width**2 // 2
+        if self.width > WIDEST_SWEPT or numbers > max(KEPT_NUMBERS, 2 * rows.count):
+            return None
+        if 2 * self.sizes[first:].sum() < rows.count:
+            return None
+        return self.solution.group_sums(rows, self.by_row, self.count, grams=True)
 
     def buckets(self, start: int, stop: int) -> Iterator[slice]:
         """Runs of clusters of one size, each run small enough for a batch unless it is a single cluster."""
@@ -116,9 +133,24 @@ def joined(batches: Iterable[Batch]) -> list[Batch]:
     ]
 
 
-def decompose(codes: NDArray[np.intp], grams: Floats) -> Batch:
-    """The batch of clusters with these K_g."""
+@cache
+def places_in_triangle(size: int) -> NDArray[np.intp]:
+    """Where each entry of a symmetric matrix lies in its upper triangle, by rows."""
+    places, upper = np.empty((size, size), np.intp), np.triu_indices(size)
+    places[upper] = places.T[upper] = np.arange(len(upper[0]))
+    return places
+
+
+def eigen(stack: Floats, threads: int | None) -> tuple[Floats, Floats]:
+    """The eigenvalues of positive semi-definite matrices, which it may overwrite, and their eigenvectors as rows."""
+    if stack.shape[1] <= WIDEST_JACOBI:
+        return diagonalise(stack := np.ascontiguousarray(stack), threads), stack
     with blas_lock:
-        values, vectors = np.linalg.eigh(grams)
-    values = np.maximum(values, 0)
-    return Batch(codes, np.sqrt(values)[..., None] * vectors.mT, values)
+        values, vectors = np.linalg.eigh(stack)
+    return np.maximum(values, 0), vectors.mT
+
+
+def decompose(codes: NDArray[np.intp], grams: Floats, threads: int | None = 1) -> Batch:
+    """The batch of clusters with these K_g, which it may overwrite."""
+    values, vectors = eigen(grams, threads)
+    return Batch(codes, np.sqrt(values)[..., None] * vectors, values)

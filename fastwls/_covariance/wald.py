@@ -139,10 +139,12 @@ def wald_test(
     solution: Solution, covariance: Covariance, rows: Rows | None, names: Sequence[str], R: Data, q: Data
 ) -> WaldTest:
     """The test of R b = q. `rows` are the fitted ones, unless the result is detached."""
-    R, q = read_restrictions(R, q, names)
-    if test := plain_test(solution, covariance, R, solution.params, q, solution.coefficient_map()):
+    (R, q), A = read_restrictions(R, q, names), solution.coefficient_map()
+    if test := plain_test(solution, covariance, R, solution.params, q, A):
         return test
     R, q = independent(R, q)
+    if test := plain_test(solution, covariance, R, solution.params, q, A):
+        return test
     dropped = np.isnan(solution.params)
     if len(R) == 0 or R[:, dropped].any():
         reason = "the restrictions involve columns that were dropped" if len(R) else "there is no restriction to test"

@@ -76,6 +76,29 @@ def code_range(const int64_t[::1] labels, Py_ssize_t longest_span, threads):
     return codes, offsets + least
 
 
+def code_pairs(const int32_t[::1] first, const int32_t[::1] second, Py_ssize_t firsts, Py_ssize_t seconds):
+    """Codes for the pairs of two codes, and each pair as first * seconds + second.
+
+    They are in order of appearance, so that sums over many small groups fill their table from the front.
+    """
+    cdef Py_ssize_t rows = first.shape[0], count = 0, i, at
+    codes, keys = np.empty(rows, np.int32), np.empty(min(rows, firsts * seconds) + 1, np.int64)
+    cdef int32_t[::1] out = codes, table = np.zeros(firsts * seconds, np.int32)
+    cdef int64_t[::1] pairs = keys
+    cdef int32_t known
+    with nogil:
+        for i in range(rows):
+            if i + ROWS_AHEAD < rows:
+                prefetch(&table[first[i + ROWS_AHEAD] * seconds + second[i + ROWS_AHEAD]], 1)
+            # Whether a pair is new cannot be predicted, so this has no branch on it.
+            pairs[count] = at = first[i] * seconds + second[i]
+            known = table[at]
+            count += known == 0
+            table[at] = known = known + (known == 0) * count
+            out[i] = known - 1
+    return codes, keys[:count]
+
+
 cdef inline uint64_t hash_of(const uint8_t* key, Py_ssize_t size) noexcept nogil:
     cdef uint64_t state = 0, word
     cdef Py_ssize_t i

@@ -1,10 +1,13 @@
-"""Quadratic forms in a p by p meat. For small p, NumPy's calls would take far longer than their arithmetic."""
+"""Algebra on p by p matrices. For small p, NumPy's calls would take far longer than their arithmetic."""
 
 cimport numpy as cnp
 from libc.math cimport NAN, fabs, sqrt
 
 from fastwls._engine cimport blas
 from fastwls._engine.arrays cimport contiguous, data_of, new_array
+from fastwls._engine.dispatch cimport kernels
+from fastwls._engine.structs cimport WIDEST_JACOBI
+from fastwls._engine.threads cimport thread_count
 
 from fastwls._engine import limits
 
@@ -60,6 +63,21 @@ def exceeds(meat, double floor):
     for j in range(p):
         data_of(lowered)[j * p + j] -= floor
     return invert_factor(lowered)
+
+
+def diagonalise(cnp.ndarray stack not None, threads):
+    """The eigenvalues of small positive semi-definite matrices, in no order. Their eigenvectors replace their rows."""
+    if not (cnp.PyArray_ISCARRAY(stack) and cnp.PyArray_TYPE(stack) == cnp.NPY_DOUBLE and stack.ndim == 3
+            and 0 < stack.shape[1] == stack.shape[2] <= WIDEST_JACOBI):
+        raise ValueError(f"the stack must hold float64 squares of up to {<int>WIDEST_JACOBI} rows, with no gaps")
+    cdef cnp.ndarray values = cnp.PyArray_EMPTY(2, stack.shape, cnp.NPY_DOUBLE, 0)
+    cdef Py_ssize_t count = stack.shape[0], size = stack.shape[1]
+    cdef double* matrices = data_of(stack)
+    cdef double* out = data_of(values)
+    cdef int limit = thread_count(threads)
+    with nogil:
+        kernels().diagonalise(matrices, count, size, out, limit)
+    return values
 
 
 def chi_squared(R, point, q, A, meat):

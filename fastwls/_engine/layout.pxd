@@ -3,7 +3,9 @@
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from fastwls._engine.structs cimport COORDINATES, LIMITS, STATISTICS, Basis, Buffer, Fit, Source, Sweep, Task, Work
+from fastwls._engine.structs cimport (
+    COORDINATES, GROUP_GRAMS, LIMITS, STATISTICS, Basis, Buffer, Fit, Source, Sweep, Task, Work,
+)
 
 
 cdef inline Py_ssize_t parameters(const Basis* basis) noexcept nogil:
@@ -72,6 +74,11 @@ cdef inline Sweep new_sweep(Task task, const Source* source, const Basis* basis)
 
 cdef inline Py_ssize_t score_columns(const Sweep* sweep) noexcept nogil:
     return sweep.after_columns if sweep.after != NULL else parameters(sweep.basis)
+
+
+cdef inline Py_ssize_t grouped_columns(const Sweep* sweep) noexcept nogil:
+    cdef Py_ssize_t width = score_columns(sweep)
+    return width * (width + 1) // 2 if sweep.task == GROUP_GRAMS else width
 
 
 cdef inline Py_ssize_t written_columns(const Sweep* sweep) noexcept nogil:

@@ -1,4 +1,4 @@
-"""The kernels' limits that Python applies too. `simd/tuning.pxi` gives the reason for each."""
+"""The kernels' limits that Python applies too. Their reasons are in `simd/tuning.pxi` and `structs.pxd`."""
 
 from fastwls._engine.dispatch import LIMITS
 
@@ -9,3 +9,4 @@ ONE_PASS: float = LIMITS["ONE_PASS"]
 PINNED_GAP: float = LIMITS["PINNED_GAP"]
 PINNED_SHARE: float = LIMITS["PINNED_SHARE"]
 SAFE_OFFSET: float = LIMITS["SAFE_OFFSET"]
+WIDEST_JACOBI: int = LIMITS["WIDEST_JACOBI"]

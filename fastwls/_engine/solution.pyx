@@ -18,8 +18,8 @@ from fastwls._engine cimport structs
 from fastwls._engine.arrays cimport data_of, new_array
 from fastwls._engine.dispatch cimport kernels
 from fastwls._engine.layout cimport (
-    close_work, coefficient_map, fit_doubles, new_sweep, open_work, parameter_of, parameters, place_fit,
-    written_columns,
+    close_work, coefficient_map, fit_doubles, grouped_columns, new_sweep, open_work, parameter_of, parameters,
+    place_fit, written_columns,
 )
 from fastwls._engine.rows cimport Rows, check, plain_rows
 from fastwls._engine.structs cimport (
@@ -338,13 +338,16 @@ cdef class Solution:
         sweep.interval, interval.scale, interval.noise = &interval, scale, noise
         return self.write(rows, &sweep, structs.LIMITS, &tally), not tally.faulty
 
-    def group_sums(self, Rows rows not None, const cnp.int32_t[::1] codes, Py_ssize_t groups, *, after=None):
-        """Per group, the sum of its scores, then its number of rows with weight. Codes must be in range."""
-        cdef Sweep sweep = sweep_after(structs.GROUP_SUMS, after)
+    def group_sums(self, Rows rows not None, const cnp.int32_t[::1] codes, Py_ssize_t groups, *, bint grams=False):
+        """Per group, the sum of its scores or the upper triangle of its Q'Q, then its number of rows with weight.
+
+        Codes must be in range.
+        """
+        cdef Sweep sweep = new_sweep(structs.GROUP_GRAMS if grams else structs.GROUP_SUMS, NULL, &self.fit.basis)
         cdef Tally tally
-        cdef Py_ssize_t width = (self.size if after is None else len(after)) + 1
-        if codes.shape[0] != rows.source.rows:
-            raise ValueError("there must be one code for each row")
+        cdef Py_ssize_t width = grouped_columns(&sweep) + 1
+        if codes.shape[0] != rows.source.rows or groups < 1:
+            raise ValueError("there must be one code for each row, and a group for it")
         sweep.codes, sweep.groups = &codes[0], groups
         return self.run(rows, &sweep, &tally)[: groups * width].reshape(groups, width)
 

@@ -9,6 +9,8 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 cdef enum:
     # LAPACK indexes a p x p matrix with 32-bit integers.
     MOST_COLUMNS = 32_768
+    # Up to this size, a matrix in each lane stays in the first-level cache, and beats LAPACK several times over.
+    WIDEST_JACOBI = 16
 
 
 cdef enum Outcome:
@@ -154,6 +156,7 @@ cdef enum Task:
     MEAT
     PER_ROW
     GROUP_SUMS      # per group the sum of u q, then its rows with weight
+    GROUP_GRAMS     # the same with the products q_i q_j, i <= j, in the place of u q
     MOVING_SUMS     # Gram of moving sums of u q
     PRODUCTS        # Gram of all q_i q_j, and u
     TILTED          # Gram of the unweighted q, under the weights w exp(-q tilt)
@@ -330,3 +333,4 @@ cdef struct Kernels:
     Outcome (*fit_members)(const Many*, Work*) noexcept nogil
     Outcome (*fit_windows)(const Many*, Work*) noexcept nogil
     Outcome (*fit_responses)(const Responses*, Work*) noexcept nogil
+    void (*diagonalise)(double* matrices, Py_ssize_t count, Py_ssize_t size, double* values, int threads) noexcept nogil

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastwls._engine.codes import code_bytes, code_objects, code_range
+from fastwls._engine.codes import code_bytes, code_objects, code_pairs, code_range
 from fastwls._engine.rows import Rows
 from fastwls._input.frames import Frame, as_frame
 from fastwls._input.read import common_index, live_rows
@@ -77,6 +77,8 @@ def cross(first: Labels, second: Labels) -> Labels:
     may_nest = owners_of(first, second, slice(NESTING_SAMPLE)) is not None
     if may_nest and (owners := owners_of(first, second, slice(None))) is not None:
         return Labels(second.codes, owners * np.int64(count) + np.arange(count), None)
+    if len(first.keys) * count <= DENSE_RANGE * len(first.codes):
+        return Labels(*code_pairs(first.codes, second.codes, len(first.keys), count), None)
     pairs = np.multiply(first.codes, count, dtype=np.int64)
     pairs += second.codes
     return Labels(*code_values(pairs, "ids", False), None)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastwls
+from fastwls._many import batch
 
 STATISTICS = [
     "params",
@@ -48,3 +49,9 @@ def assert_members():
         return singles
 
     return check
+
+
+@pytest.fixture(autouse=True)
+def share_small_designs(monkeypatch):
+    """So that quick tests reach the path for many responses on one design. Other folders test the default."""
+    monkeypatch.setattr(batch, "FEWEST_SHARED_NUMBERS", 0)

@@ -63,6 +63,7 @@ cdef struct Block:
     int offset_argument
     # Carried from block to block:
     bits* digest                # weights, y, then X's columns
+    bint same_design            # X's digests stand, since it is the X of the last fits
     vec nobs
     vec mantissa                # with `exponent`, the product of the roots of the weights
     bits exponent
@@ -144,11 +145,12 @@ cdef void place_block(Block* b, Shape shape, Carver* carver) noexcept nogil:
     fill(b.ones, shape.steps, 1)
     fill(b.zeros, slots, 0)
     b.ahead.limit = b.ahead.spans + slots + 3 * LANES
+    b.same_design = False
     b.ahead.effort = b.ahead.rate = b.ahead.due = 0
 
 
 cdef inline void reset_tally(Block* b, Py_ssize_t columns) noexcept nogil:
-    fill(<vec*>b.digest, columns + 2, 0)
+    fill(<vec*>b.digest, 2 if b.same_design else columns + 2, 0)
     b.nobs = b.top_leverage = b.pinned = splat(0)
     b.mantissa = splat(1)
     b.exponent = b.varies = b.negative = b.faulty = splat_bits(0)

@@ -11,8 +11,8 @@ from libc.string cimport memcpy, memset
 
 from fastwls._engine cimport blas
 from fastwls._engine.layout cimport (
-    close_work, coefficient_map, fit_doubles, map_entry, new_sweep, open_work, parameter_of, parameters, place_fit,
-    reserve, score_columns, written_columns,
+    close_work, coefficient_map, fit_doubles, grouped_columns, map_entry, new_sweep, open_work, parameter_of,
+    parameters, place_fit, reserve, score_columns, written_columns,
 )
 from fastwls._engine.structs cimport *  # no-cython-lint
 from fastwls._engine.threads cimport Job, interrupted, is_in_demand, run_parallel
@@ -38,6 +38,7 @@ include "members.pxi"
 include "responses.pxi"
 include "running_sums.pxi"
 include "windows.pxi"
+include "jacobi.pxi"
 
 
 cdef Kernels table
@@ -46,4 +47,5 @@ table.sums_size, table.sweep_bytes, table.algebra_bytes, table.sweep = sums_size
 table.solve, table.solve_moments, table.constant_is_dependent = solve, solve_moments, constant_is_dependent
 table.triangle, table.robust, table.robust_errors = triangle, robust, robust_errors
 table.fit_members, table.fit_windows, table.fit_responses = fit_members, fit_windows, fit_responses
+table.diagonalise = diagonalise
 TABLE = PyCapsule_New(&table, b"fastwls.kernels", NULL)

@@ -260,6 +260,14 @@ cdef size_t place_group(const Many* many, Group* group, char* memory) noexcept n
     return carver.used
 
 
+cdef inline bint shares_design(const Members* members) noexcept nogil:
+    cdef int axis
+    for axis in range(members.axes):
+        if members.strides[<int>OF_X * members.axes + axis]:
+            return False
+    return members.starts == NULL
+
+
 cdef void fit_item_across(void* context, Py_ssize_t item, int seat_number) noexcept nogil:
     cdef const Crew* crew = <const Crew*>context
     cdef const Many* many = <const Many*>crew.job
@@ -277,6 +285,7 @@ cdef void fit_item_across(void* context, Py_ssize_t item, int seat_number) noexc
         place += LANES
         queue_members(many, &group.block, place, min(<Py_ssize_t>LANES, stop - place))
         constant = fit_group(many, &group, seat, constant)
+        group.block.same_design = shares_design(&many.members)
 
 
 cdef void fit_item_alone(void* context, Py_ssize_t item, int seat_number) noexcept nogil:
@@ -312,5 +321,6 @@ cdef Outcome fit_members(const Many* many, Work* work) noexcept nogil:
                         each >= work.threads * LEAST_SEGMENT_WORK and members.count < 8 * work.threads, work)
     select_member(many, member_at(members, members.first), &source)
     guess_constant(&crew, &source, many.intercept, work)
-    crew.per_item = ceiling(4 * crew.per_item, LANES) * LANES
+    # Nothing fetches an item's first members ahead, so items are as long as the threads' balance allows.
+    crew.per_item = ceiling(max(4 * crew.per_item, members.count // WANTED_SEGMENTS), LANES) * LANES
     return run_crew(&crew, fit_item_across, ceiling(members.count, crew.per_item), False, work)

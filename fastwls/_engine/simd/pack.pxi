@@ -6,7 +6,7 @@
 cdef void pack_values(Block* b, const Source* source, const Basis* basis, vec* panel, const vec* shift,
                       const vec* scale, bint hashed) noexcept nogil:
     """Fill every slot of `panel` with (value - shift) * scale."""
-    cdef Packing how = packing(panel, shift, scale, b.digest + 2, hashed, OF_X, 1)
+    cdef Packing how = packing(panel, shift, scale, b.digest + 2, hashed and not b.same_design, OF_X, 1)
     cdef Py_ssize_t s
     how.constant, how.aside = basis.constant, basis.size
     pack_columns(b, source, source.x, source.columns, &how)

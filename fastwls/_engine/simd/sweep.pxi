@@ -31,6 +31,7 @@ cdef void make_plan(const Sweep* sweep, Plan* plan) noexcept nogil:
     plan.shape.raw = m + 1 if sweep.basis.refined else 0
     plan.shape.spare = sweep.after_columns + (width if sweep.task == PRODUCTS else 0)
     plan.shape.spare += responses if sweep.task == RESPONSE_ERRORS else 0
+    plan.shape.spare += grouped_columns(sweep) if sweep.task == GROUP_GRAMS else 0
     plan.shape.steps = steps_for(depth + responses, is_cached(sweep.source, plan.shape.columns))
     if light and m > WIDEST_NARROW:
         plan.shape.steps = FEWEST_STEPS

@@ -46,8 +46,8 @@ cdef Py_ssize_t plain_size(const Sweep* sweep) noexcept nogil:
     cdef Py_ssize_t width = gram_width(sweep)
     if sweep.task == EXTENT:
         return sweep.basis.size
-    if sweep.task == GROUP_SUMS:
-        return sweep.groups * (score_columns(sweep) + 1) + LANES
+    if sweep.groups:
+        return sweep.groups * (grouped_columns(sweep) + 1) + LANES
     if sweep.task >= RESPONSES:
         return (width + 1) * padded_responses(sweep)
     return width * width + (sweep.task == REFINE)
@@ -130,12 +130,27 @@ cdef void add_meat(Block* b, const Sweep* sweep, vec rows_per_rank, vec top_leve
     add_gram(b, columns, score_columns(sweep), sums)
 
 
+cdef void multiply_pairs(Block* b, const Basis* basis, const vec* scale) noexcept nogil:
+    """Fill `spare` with q_i q_j, i <= j, times the scale."""
+    cdef Py_ssize_t p = parameters(basis), pitch = b.pitch, steps = b.steps, i, j, s
+    cdef const vec* q = b.panel + basis.start * pitch
+    cdef vec* out = b.spare
+    cdef vec* scaled = b.high
+    for i in range(p):
+        for s in range(steps):
+            scaled[s] = q[i * pitch + s] * scale[s]
+        for j in range(i, p):
+            for s in range(steps):
+                out[s] = scaled[s] * q[j * pitch + s]
+            out += pitch
+
+
 cdef inline void scatter(Block* b, const char* columns, const int64_t* offsets, const int32_t* codes, Py_ssize_t count,
                          Py_ssize_t known, double* sums, Py_ssize_t pitch) noexcept nogil:
     """Add each row of LANES columns to its group. Groups are fetched ahead as far as `known` codes go."""
     cdef vec rows[4]
     cdef double* target
-    cdef Py_ssize_t i = 0
+    cdef Py_ssize_t i = 0, at
     cdef int r
     while i < count:
         fetch_ahead(b, 16)
@@ -143,8 +158,8 @@ cdef inline void scatter(Block* b, const char* columns, const int64_t* offsets, 
         if i + 4 + GROUPS_AHEAD <= known:
             for r in range(4):
                 target = sums + codes[i + r + GROUPS_AHEAD] * pitch
-                prefetch(<const char*>target)
-                prefetch(<const char*>(target + pitch // 2))
+                for at in range(0, pitch - 1, 8):
+                    prefetch(<const char*>(target + at))
                 prefetch(<const char*>(target + pitch - 1))
         for r in range(4):
             if i + r < count:
@@ -155,12 +170,16 @@ cdef inline void scatter(Block* b, const char* columns, const int64_t* offsets, 
 
 
 cdef void add_to_groups(Block* b, const Sweep* sweep, Py_ssize_t first, Py_ssize_t count, double* sums) noexcept nogil:
-    """Lanes run across the scores, and `alive` after them. Spare lanes add zeros."""
-    cdef Py_ssize_t width = score_columns(sweep), done = 0, start, j
-    cdef vec* columns = scores(b, sweep)
+    """Lanes run across the scores or products, and `alive` after them. Spare lanes add zeros."""
+    cdef Py_ssize_t width = grouped_columns(sweep), done = 0, start, j
+    cdef vec* columns = b.spare
     cdef const vec* column
     cdef int64_t offsets[8]
-    scale_rows(b, columns, width, residuals(b, sweep.basis))
+    if sweep.task == GROUP_GRAMS:
+        multiply_pairs(b, sweep.basis, b.ones)
+    else:
+        columns = scores(b, sweep)
+        scale_rows(b, columns, width, residuals(b, sweep.basis))
     fill(b.low, b.pitch, 0)
     while done <= width:
         # The last vector reaches back, not into the next group's cache lines.
@@ -203,21 +222,11 @@ cdef vec* moving_sums(Block* b, const Plan* plan, vec* ring, Py_ssize_t step) no
 
 
 cdef void add_products(Block* b, const Sweep* sweep, Sums* sums, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t p = parameters(sweep.basis), pitch = b.pitch, steps = b.steps, i, j, s
-    cdef const vec* q = b.panel + sweep.basis.start * pitch
-    cdef vec* out = b.spare
-    cdef vec* unweighted = b.high
-    cdef vec* inverse = b.low
-    for s in range(steps):
-        inverse[s] = weigh(splat(1) / b.root[s], b.alive[s])
-    for i in range(p):
-        for s in range(steps):
-            unweighted[s] = q[i * pitch + s] * inverse[s]
-        for j in range(i, p):
-            for s in range(steps):
-                out[s] = unweighted[s] * q[j * pitch + s]
-            out += pitch
-    memcpy(out, residuals(b, sweep.basis), steps * sizeof(vec))
+    cdef Py_ssize_t s
+    for s in range(b.steps):
+        b.low[s] = weigh(splat(1) / b.root[s], b.alive[s])
+    multiply_pairs(b, sweep.basis, b.low)
+    memcpy(b.spare + (width - 1) * b.pitch, residuals(b, sweep.basis), b.steps * sizeof(vec))
     add_gram(b, b.spare, width, sums)
 
 
@@ -303,7 +312,7 @@ cdef void run_block(const Plan* plan, Scratch* scratch, Py_ssize_t first, Py_ssi
         add_meat(b, sweep, splat(sweep.rows_per_rank), splat(sweep.top_leverage), sums)
     elif task == PER_ROW:
         write_rows(b, sweep, first, count)
-    elif task == GROUP_SUMS:
+    elif sweep.groups:
         add_to_groups(b, sweep, first, count, sums.plain)
     elif task == MOVING_SUMS:
         columns = moving_sums(b, plan, scratch.ring, step)

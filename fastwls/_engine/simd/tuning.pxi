@@ -57,6 +57,9 @@ cdef enum:
     LONGEST_LANE_BLOCK = 128
     RESPONSES_AT_ONCE = 12 * TILE
 
+    # Jacobi's sweeps converge quadratically, in under a dozen.
+    MOST_JACOBI_SWEEPS = 30
+
     # Rolling sums restart from a checkpoint after a stretch of rows whose table fits this, or after MOST_STEPS.
     STRETCH_BYTES = 128 * 1024
     MOST_STEPS = 64
@@ -95,6 +98,8 @@ cdef double NEAR_CONSTANT = 1e-9
 cdef double EPOCH_DECAY = 6
 # Frequency weights are counted in doubles, which hold every whole number up to this.
 cdef double MOST_OBSERVATIONS = 2.0 ** 53
+# An entry off the diagonal of a matrix of trace 1 moves no eigenvalue by a rounding, if it is below this.
+cdef double NEGLIGIBLE_ENTRY = 2.0 ** -56
 # Values and weights below this cannot overflow, so a copy of them is sure to be fitted.
 cdef double LARGEST_COPIED = 1e50
 
@@ -102,4 +107,5 @@ cdef double LARGEST_COPIED = 1e50
 LIMITS_BY_NAME = {
     "LARGEST_SQUARE": LARGEST_SQUARE, "MOST_COLUMNS": <int>MOST_COLUMNS, "MOST_OBSERVATIONS": MOST_OBSERVATIONS,
     "ONE_PASS": ONE_PASS, "PINNED_GAP": PINNED_GAP, "PINNED_SHARE": PINNED_SHARE, "SAFE_OFFSET": SAFE_OFFSET,
+    "WIDEST_JACOBI": <int>WIDEST_JACOBI,
 }
