@@ -8,6 +8,7 @@ from . import baselines, harness, peers
 
 SHAPES = [(50, 3), (1000, 10), (100_000, 10), (1_000_000, 5), (1_000_000, 20), (200_000, 100), (20_000, 500)]
 SMALL_AND_LARGE = [(50, 3), (5000, 13), (1_000_000, 13)]
+MEMBERS = ["pvalues", "wald_test", "cov_params", "resid", "leverage", "predict", "mean_interval"]
 
 
 def fit_calls(X, y, w, cov_type):
@@ -77,26 +78,33 @@ class Hard(harness.Comparison):
 class AfterFit(harness.Comparison):
     """Each call gets a fresh result, since a result remembers its per-row values."""
 
-    params = (SMALL_AND_LARGE, ["pvalues", "resid", "leverage", "predict", "mean_interval"])
+    params = (SMALL_AND_LARGE, MEMBERS)
     param_names = ("shape", "member")
 
     def calls(self, shape, member):
-        from scipy.special import stdtr, stdtrit
+        from scipy.special import fdtrc, stdtr, stdtrit
 
         X, y, w = harness.regression(*shape)
         res = fastwls.fit(X, y, w)
         params, bse, covariance, df = res.params, res.bse, res.cov_params(), res.df_resid
-        bread = covariance / res.scale
+        bread, R = covariance / res.scale, np.eye(len(params))[-2:]
+        root = np.linalg.cholesky(bread)
 
         def band():
             centre, half = X @ params, stdtrit(df, 0.975) * np.sqrt(baselines.quadratic_forms(X, covariance))
             return np.column_stack([centre - half, centre + half])
+
+        def wald():
+            distance = R @ params
+            return fdtrc(2, df, distance @ np.linalg.solve(R @ covariance @ R.T, distance) / 2)
 
         def unread():
             return fastwls.Result(res._rows, res._solution)
 
         ours, theirs = {
             "pvalues": (lambda: res.pvalues, lambda: 2 * stdtr(df, -np.abs(params / bse))),
+            "wald_test": (lambda: res.wald_test(R).pvalue, wald),
+            "cov_params": (res.cov_params, lambda: root @ root.T * res.scale),
             "resid": (lambda: unread().resid, lambda: y - X @ params),
             "leverage": (lambda: unread().leverage, lambda: w * baselines.quadratic_forms(X, bread)),
             "predict": (lambda: res.predict(X), lambda: X @ params),

@@ -1,4 +1,4 @@
-"""Covariances for dependent rows, and influence. Each runs from 1 to 10 million rows, to show that time is linear."""
+"""Covariances for dependent rows, and influence. Each runs up to 10 million rows, to show that time is linear."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ import fastwls
 from benchmarks import baselines
 from benchmarks.harness import Calls, Comparison, regression
 
-ROWS = [1_000_000, 3_000_000, 10_000_000]
+ROWS = [2000, 1_000_000, 3_000_000, 10_000_000]
 COLUMNS = 8
 
 
@@ -61,7 +61,11 @@ class TwoWayClusters(Comparison):
     param_names = ("rows",)
 
     def calls(self, n: int) -> Calls:
-        (X, y, w), firms, days = regression(n, COLUMNS), shuffled_ids(n, 200), shuffled_ids(n, n // 500, 2)
+        (X, y, w), firms, days = (
+            regression(n, COLUMNS),
+            shuffled_ids(n, min(200, n // 80)),
+            shuffled_ids(n, max(n // 500, 50), 2),
+        )
 
         def numpy() -> np.ndarray:
             bread, score = scored(X, y, w)
@@ -122,7 +126,7 @@ class StratifiedSample(Comparison):
     param_names = ("rows", "units")
 
     def calls(self, n: int, units: str) -> Calls:
-        (X, y, w), ids, count = regression(n, COLUMNS), shuffled_ids(n, 25), 60
+        (X, y, w), ids, count = regression(n, COLUMNS), shuffled_ids(n, 25), min(60, n // 200)
         strata = ids % count
         design = fastwls.Survey(strata=strata, clusters=ids if units == "clusters" else None)
 

@@ -26,7 +26,7 @@ def stacked_errors(X: np.ndarray, y: np.ndarray, w: np.ndarray, cov_type: str) -
 
 
 class Stacked(Comparison):
-    params = ([(100_000, 20, 3), (10_000, 100, 5), (500, 1000, 20)], ["nonrobust", "HC3"])
+    params = ([(20, 100, 4), (100_000, 20, 3), (10_000, 100, 5), (500, 1000, 20)], ["nonrobust", "HC3"])
     param_names = ("fits, rows, columns", "cov_type")
 
     def calls(self, shape: tuple[int, int, int], cov_type: str) -> Calls:
@@ -39,7 +39,7 @@ class Stacked(Comparison):
 
 
 class SharedDesign(Comparison):
-    params = ([(20_000, 200, 6)], ["shared", "own"])
+    params = ([(20, 100, 4), (20_000, 200, 6)], ["shared", "own"])
     param_names = ("fits, rows, columns", "weights")
 
     def calls(self, shape: tuple[int, int, int], weights: str) -> Calls:
@@ -67,7 +67,7 @@ class SharedDesign(Comparison):
 class Groups(Comparison):
     """The groups are of one size, which lets NumPy stack them."""
 
-    params = ([(10_000, 100, 5)], ["shuffled", "sorted"])
+    params = ([(20, 100, 4), (10_000, 100, 5)], ["shuffled", "sorted"])
     param_names = ("groups, rows, columns", "keys")
 
     def calls(self, shape: tuple[int, int, int], keys: str) -> Calls:

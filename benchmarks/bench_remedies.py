@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 import fastwls
 
@@ -41,6 +41,8 @@ class BoxCox(harness.Comparison):
 
 
 class BoxTidwell(harness.Comparison):
+    """The power, and the test that it is 1."""
+
     params = (SHAPES,)
     param_names = ("shape",)
 
@@ -56,11 +58,20 @@ class BoxTidwell(harness.Comparison):
                 Z[:, -1] = Z[:, 1] * logs
                 weighted = Z.T * w
                 gram, sums = weighted @ Z, weighted @ y
-                step = np.linalg.solve(gram, sums)[-1] / np.linalg.solve(gram[:-1, :-1], sums[:-1])[1]
+                params = np.linalg.solve(gram, sums)
+                if step == np.inf:
+                    df = len(y) - len(params)
+                    error = np.sqrt(np.linalg.inv(gram)[-1, -1] * ((w * y) @ y - sums @ params) / df)
+                    pvalue = 2 * stdtr(df, -abs(params[-1]) / error)
+                step = params[-1] / np.linalg.solve(gram[:-1, :-1], sums[:-1])[1]
                 power += step
-            return power
+            return power, pvalue
 
-        return {"fastwls": lambda: fastwls.box_tidwell(X, y, w, columns=1).powers[0], "numpy": gauss_newton}
+        def ours():
+            found = fastwls.box_tidwell(X, y, w, columns=1)
+            return found.powers[0], found.pvalues[0]
+
+        return {"fastwls": ours, "numpy": gauss_newton}
 
 
 class Feasible(harness.Comparison):

@@ -81,8 +81,15 @@ def fit(
     choice = choose(cov_type, weight_type)
     if transform is None:
         return conclude(rows, solve_rows(rows, intercept), choice, None)
-    rows, applied = apply_transform(transform, rows)
-    return conclude(rows, solve_rows(rows, intercept), choice, Model.of(rows, transform=applied))
+    return fit_rows(rows, intercept, choice, transform)
+
+
+def fit_rows(
+    rows: Rows, intercept: bool | None, choice: str | Estimator, transform: Any, encoding: Any = None
+) -> Result:
+    """A fit whose model holds more than its rows imply."""
+    rows, applied = (rows, None) if transform is None else apply_transform(transform, rows)
+    return conclude(rows, solve_rows(rows, intercept), choice, Model.of(rows, transform=applied, encoding=encoding))
 
 
 def check_intercept(intercept: bool | None, columns: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from fastwls._covariance.choice import CovType, choose
 from fastwls._covariance.covariance import Estimator
 from fastwls._errors import require
-from fastwls._fit import fit
+from fastwls._fit import fit_rows
 from fastwls._input.arrays import as_vector
 from fastwls._input.encoding import Encoding, learn
 from fastwls._input.factors import Table
@@ -17,7 +17,6 @@ from fastwls._input.frames import NamedColumns
 from fastwls._input.read import common_index, read_rows
 from fastwls._many.groups import fit_groups
 from fastwls._many.rolling import fit_rolling
-from fastwls._result.result import Result
 from fastwls._types import Data, Missing, Numbers, WeightType
 from fastwls._workflow.boxcox import boxcox
 from fastwls._workflow.feasible import reweight
@@ -116,8 +115,8 @@ def fit_formula(
             encoding=encoding,
         )
     if groups is None and window is None:
-        result = fit(X, y, weights, cov_type=cov_type, transform=transform, **shared)
-        return Result(result._rows, result._solution, result._robust, replace(result._model, encoding=encoding))
+        rows = read_rows(X, y, weights, missing, weight_type, threads)
+        return fit_rows(rows, encoding.intercept, choose(cov_type, weight_type), transform, encoding)
     shared |= {"cov_type": cov_type, "groups": column(groups) if isinstance(groups, str) else groups}
     if window is None:
         fits = fit_groups(X, y, weights, **shared)

@@ -74,7 +74,7 @@ class Spectra:
 
     def decomposed(self) -> Iterator[Batch]:
         small = int(np.searchsorted(self.sizes, self.width))
-        for part in self.buckets(0, small):
+        for part in self.buckets(0, small) if small else ():
             coordinates = self.coordinates(part, 0, self.sizes[part.start])
             if coordinates.shape[1] == 1:
                 yield Batch(self.codes[part], coordinates, np.einsum("grp,grp->gr", coordinates, coordinates))

@@ -1,7 +1,7 @@
 """One pass over an array, where NumPy would take several calls or an `errstate`. Those outlast a small fit."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 
 from fastwls._engine.arrays cimport contiguous, data_of
 
@@ -28,3 +28,16 @@ def quotients(numerators, denominators):
     for i in range(cnp.PyArray_SIZE(above)):
         data_of(result)[i] = data_of(above)[i] / data_of(below)[i]
     return result
+
+
+def both_tails(cdf, df, statistics):
+    """2 cdf(df, -|statistics|), for a ufunc and degrees of freedom that broadcast to the statistics."""
+    cdef cnp.ndarray given = contiguous(statistics, 0)
+    cdef cnp.ndarray tails = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(given), cnp.PyArray_DIMS(given), cnp.NPY_DOUBLE, 0)
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(given)):
+        data_of(tails)[i] = -fabs(data_of(given)[i])
+    cdf(df, tails, tails)
+    for i in range(cnp.PyArray_SIZE(given)):
+        data_of(tails)[i] *= 2
+    return tails

@@ -1,9 +1,9 @@
 """How a formula makes X from a frame: learnt from the fitted rows, and applied again to new ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cache, reduce
+from functools import reduce
 from itertools import product
 from math import prod
 from typing import Any, Self
@@ -120,13 +120,16 @@ def learn(
 
     Unless missing values `drop` their rows, one leaves the rest of its row as it is, so that the error names it.
     """
-    response, terms = parse(formula, tuple(table.keys) if "." in formula else ())
-    factors = tuple(dict.fromkeys(factor for term in terms for factor in term if factor[1] != "literal"))
-    inputs = frozenset().union(*(names_in(factor)[0] for factor in (response, *factors)))
-    weightless: Callable[[], Mask] = cache(lambda: None if weights is None else ~(as_floats(weights) > 0))
-    evaluator = Evaluator(
-        table, context, {}, cache(lambda: union([weightless(), table.nulls(inputs) if drop else None]))
-    )
+    response, terms, factors = parse(formula, tuple(table.keys) if "." in formula else ())
+
+    def weightless() -> Mask:
+        return None if weights is None else ~(as_floats(weights) > 0)
+
+    def unusable() -> Mask:
+        inputs = frozenset().union(*(names_in(factor)[0] for factor in (response, *factors)))
+        return union([weightless(), table.nulls(inputs) if drop else None])
+
+    evaluator = Evaluator(table, context, {}, unusable)
     y = evaluator.evaluate(response, False)
     if not isinstance(y, Numeric) or len(y.named) != 1:
         raise ValueError(f"the response {response[0]} must be one column of numbers")
@@ -143,11 +146,11 @@ def learn(
         blocks_of(terms, frozenset(text for text, value in values.items() if value.spans_constant)),
         {text: value.learn(alive) for text, value in categorical.items()},
         evaluator.learnt,
-        used_context(context, factors, table),
+        used_context(context, factors, table) if context else {},
         table=table,
     )
     X = encoding.assemble(table, values, alive)
-    return encoding, X, replace(X, columns=tuple(y.named.values()), names=(response[0],))
+    return encoding, X, NamedColumns(tuple(y.named.values()), (response[0],), table.count, table.index)
 
 
 def used_context(context: Mapping[str, Any], factors: tuple[Factor, ...], table: Table) -> dict[str, Any]:

@@ -112,7 +112,11 @@ class Evaluator:
     # What transforms such as center() and bs() have learnt. Evaluating fills it in.
     learnt: State
     # The rows that they must not learn from; found only if one of them is used.
-    deleted: Callable[[], Mask]
+    find_deleted: Callable[[], Mask]
+
+    @cached_property
+    def deleted(self) -> Mask:
+        return self.find_deleted()
 
     def evaluate(self, factor: Factor, categorical: bool | None) -> Numeric | Categories:
         """`categorical` is what the fit found, or None to go by the values."""
@@ -129,7 +133,7 @@ class Evaluator:
     def carry_nulls(self, text: str, result: Numeric | Categories, nulls: Mask) -> Numeric | Categories:
         """Make a factor missing where its inputs are, which `x > 0` would hide. Warn if it is so elsewhere."""
         if result.absent is not None:
-            excused = union([nulls, self.deleted()])
+            excused = union([nulls, self.deleted])
             if len(made := np.flatnonzero(result.absent if excused is None else result.absent & ~excused)):
                 warn(f"{text} is undefined in rows {listing(made, len(made))}, which count as missing.")
         if nulls is None:
@@ -144,7 +148,7 @@ class Evaluator:
         known = {**require("formulaic.transforms", "formula").TRANSFORMS, "sqrt": np.sqrt, "C": Request, **self.context}
         names = {name: known[name] for name in inputs | calls if name in known}
         learners = [name for name in calls - {"Q"} if getattr(names.get(name), "__is_stateful_transform__", False)]
-        names |= {name: on_live_rows(names[name], self.deleted()) for name in learners}
+        names |= {name: on_live_rows(names[name], self.deleted) for name in learners}
         columns = {
             name: self.table.variable(name, "+" in text or "-" in text) for name in inputs if name in self.table.keys
         }
@@ -188,7 +192,7 @@ def read_factor(text: str, value: Any, categorical: bool | None) -> Numeric | Ca
     if isinstance(value, Request):
         return Categories.read(text, value)
     if isinstance(value, Series):
-        if categorical or (categorical is None and holds_labels(value)):
+        if categorical or (categorical is None and not value.is_plain and holds_labels(value)):
             return Categories.read(text, Request(value.native))
         return Numeric({text: value.numbers("data")})
     metadata, value = getattr(value, "__formulaic_metadata__", None), getattr(value, "__wrapped__", value)

@@ -16,6 +16,7 @@ Named: TypeAlias = tuple[tuple[Numbers, ...], tuple[str, ...]]
 DISTINCT = "give each column its own name, or pass a plain array"
 # The most numbers in a frame that is tried as one matrix. If it turns out to be none, the try has copied it.
 MOST_TRIED = 1 << 16
+NO_FRAMES = (np.ndarray, list, tuple, range, float, int, str)
 # The types that narwhals has found to be eager, and whether each is a frame. Asking it takes longer than a small fit.
 IS_FRAME: dict[type, bool] = {}
 
@@ -91,10 +92,10 @@ class Frame:
 
 def as_frame(value: Data) -> Frame | Series | NamedColumns | None:
     """None for all but data frames and their columns."""
+    if value is None or isinstance(value, NO_FRAMES):
+        return None
     if (is_frame := IS_FRAME.get(type(value))) is not None:
         return Frame(value) if is_frame else Series(value, getattr(value, "name", None))
-    if value is None or isinstance(value, (np.ndarray, list, tuple, range, float, int, str)):
-        return None
     if isinstance(value, (NamedColumns, Series)):
         return value
     import narwhals as nw

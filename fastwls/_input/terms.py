@@ -18,8 +18,8 @@ QUOTED = re.compile(r"`([^`]*)`")
 
 
 @lru_cache
-def parse(formula: str, available: tuple[str, ...]) -> tuple[Factor, tuple[Term, ...]]:
-    """The response and the terms. `available` is what a dot stands for."""
+def parse(formula: str, available: tuple[str, ...]) -> tuple[Factor, tuple[Term, ...], tuple[Factor, ...]]:
+    """The response, the terms and their distinct factors. `available` is what a dot stands for."""
     formulaic = require("formulaic", "formula")
     try:
         parsed = formulaic.Formula.from_spec(formula, context={"__formulaic_variables_available__": available})
@@ -32,7 +32,8 @@ def parse(formula: str, available: tuple[str, ...]) -> tuple[Factor, tuple[Term,
     left, right = ([tuple((f.expr, f.eval_method.value) for f in term.factors) for term in side] for side in sides)  # type: ignore[union-attr]
     if len(left) != 1 or len(left[0]) != 1:
         raise ValueError(f"the formula {formula!r} must have one response: put arithmetic inside I(...)")
-    return left[0][0], tuple(right)
+    factors = dict.fromkeys(factor for term in right for factor in term if factor[1] != "literal")
+    return left[0][0], tuple(right), tuple(factors)
 
 
 @lru_cache

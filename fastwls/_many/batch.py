@@ -85,7 +85,7 @@ def fit_batch(
         rows.labels = common_index(rows.labels, value, argument)
     shapes = [shape for shape, _ in batch_axes(rows)]
     try:
-        shape = np.broadcast_shapes(*shapes)
+        shape = np.broadcast_shapes(*shapes) if len(set(shapes) - {()}) > 1 else max(shapes)
     except ValueError:
         raise ValueError(
             "the batch axes do not broadcast: X has {}, y has {} and weights has {}".format(*shapes)

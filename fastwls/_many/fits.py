@@ -42,7 +42,7 @@ def run_job(job: Job, intercept: bool | None, progress: bool, keys: Numbers | No
 def lacks_constant(table: Table) -> bool:
     """A member with no degrees of freedom spans any vector, so it has a say only if all are such."""
     status, flags = table["status"], table["flags"]
-    if len(status) == 0 or (status[-1] == Status.OK and flags[-1] & CENTRED):
+    if len(status) == 0 or (status.item(-1) == Status.OK and flags.item(-1) & CENTRED):
         return False
     fitted = is_fitted(status)
     telling = fitted & (status != Status.NO_DEGREES.value)

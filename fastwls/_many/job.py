@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Any, ClassVar, Self, TypeAlias
@@ -72,15 +71,6 @@ def ignore(count: int) -> None:
     """The Advance of a call that shows no progress."""
 
 
-@contextmanager
-def progress_bar(shown: bool, total: int) -> Iterator[Advance]:
-    if shown:
-        with require("tqdm", "progress").tqdm(total=total, unit="fit", unit_scale=True) as bar:
-            yield bar.update
-    else:
-        yield ignore
-
-
 def pieces(start: int, stop: int, most: int, advance: Advance) -> Iterator[tuple[int, int]]:
     """The first member and the number of members of each piece."""
     for first in range(start, stop, most):
@@ -134,8 +124,11 @@ class Job(ABC):
 
     def run(self, *, progress: bool = False, matrices: bool = False) -> Table:
         table = new_table(self.count, self.size, matrices=matrices)
-        with progress_bar(progress, self.count) as advance:
-            self.fill_checked(table, advance)
+        if progress:
+            with require("tqdm", "progress").tqdm(total=self.count, unit="fit", unit_scale=True) as bar:
+                self.fill_checked(table, bar.update)
+        else:
+            self.fill_checked(table, ignore)
         return table
 
     def run_per_row(self, output: str, length: int) -> Floats:

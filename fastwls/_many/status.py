@@ -71,7 +71,7 @@ def is_fitted(status: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 def warn_of(status: NDArray[np.uint8], label: Callable[[int], object]) -> None:
     """One warning for all members that are neither fine nor warming up."""
-    if status.max(initial=0) <= Status.WARM_UP:
+    if not np.count_nonzero(status) or int(status.max()) <= Status.WARM_UP:
         return
     parts, total = [], 0
     for code, consequence in CONSEQUENCES.items():

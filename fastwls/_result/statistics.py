@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy  # which imports scipy.special on first use
 
-from fastwls._engine.elementwise import quotients
+from fastwls._engine.elementwise import both_tails, quotients
 from fastwls._input.read import default_names
 from fastwls._types import Floats, frozen
 
@@ -34,9 +34,9 @@ def quantile(tail: float, df: float) -> float:
 
 
 def two_sided(tvalues: Floats, df: Any) -> Floats:
-    below, normal = np.copysign(tvalues, -1.0), isinstance(df, float) and df == np.inf
-    tails = scipy.special.ndtr(below) if normal else scipy.special.stdtr(df, below)
-    return frozen(np.add(tails, tails, tails))
+    if isinstance(df, float) and df == np.inf:
+        return frozen(2 * scipy.special.ndtr(-np.abs(tvalues)))
+    return frozen(both_tails(scipy.special.stdtr, df, tvalues))
 
 
 def interval(centre: Floats, half_width: Floats) -> Floats:

@@ -30,8 +30,9 @@ def breusch_pagan(res: Result, Z: Data = None, *, studentize: bool = True) -> Re
     Parameters
     ----------
     res : Result
-    Z : "fitted" or array_like or data frame of shape (n, k), optional
-        What the variance may depend on; by default, the columns of X.
+    Z : "fitted" or str or list of str or array_like or data frame of shape (n, k), optional
+        What the variance may depend on; by default, the columns of X. A name is that of a column of X,
+        or of a formula's data.
     studentize : bool
         Koenker's n R², which does not assume normal errors. False gives the original statistic,
         which rejects too often when the errors have heavy tails.
@@ -72,8 +73,8 @@ def white(res: Result, Z: Data = None) -> ResidualTest:
     Parameters
     ----------
     res : Result
-    Z : "fitted" or array_like or data frame of shape (n, k), optional
-        The regressors, at most 60 beside the constant; by default, the columns of X. "fitted" uses
+    Z : "fitted" or str or list of str or array_like or data frame of shape (n, k), optional
+        The regressors, as for `breusch_pagan`: at most 60 beside the constant. "fitted" uses
         the fitted values and their squares, which suits any number of columns.
 
     Returns
@@ -94,7 +95,7 @@ def white(res: Result, Z: Data = None) -> ResidualTest:
     >>> test.df, test.pvalue < 0.001
     (2, True)
     """
-    name = "White, on fitted values" if isinstance(Z, str) else "White"
+    name = "White, on fitted values" if isinstance(Z, str) and Z == "fitted" else "White"
     residuals = Residuals.for_test(res, "White's test")
     design, intercept = residuals.regressors(Z)
     width = (len(design) if isinstance(design, tuple) else design.shape[1]) + intercept - 1

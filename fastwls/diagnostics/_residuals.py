@@ -27,7 +27,7 @@ class Residuals:
     def __init__(self, res: Result, what: str) -> None:
         check_result(res, what)
         self.rows, self.solution = res._attached(what), res._solution
-        self.nobs = res.nobs
+        self.nobs, self.encoding = res.nobs, res._model.encoding
         # Only precision weights say that a row's error is smaller. The others say how many rows it stands for.
         self.precision = self.rows.weight_type == "precision" or self.rows.weights is None
         # One for each row of the input, and this object's own.
@@ -102,9 +102,11 @@ class Residuals:
             raise ValueError("the test's regressors are too large or too small to square: rescale them") from None
 
     def along(self, by: Data, argument: str) -> tuple[Numbers, str]:
-        """A value for each row, and its label: the fitted values for None, a column of X, or the caller's own."""
+        """A value for each row, and its label: None for the fitted values, a column of X or of a formula's data."""
         if by is None:
             return self.fitted, "Fitted value"
+        if isinstance(by, str) and by not in self.names and self.encoding is not None:
+            return self.along(self.encoding.column(by), argument)[0], by
         if np.isscalar(by):
             column = find_column(by, self.names, argument)  # type: ignore[arg-type]
             return columns_of(self.rows)[column], self.names[column]
@@ -117,10 +119,11 @@ class Residuals:
         """The columns that Z stands for, and whether they lack a constant."""
         if Z is None:
             return self.rows.X, self.has_intercept or not self.solution.centred
-        if isinstance(Z, str):
-            if Z != "fitted":
-                raise ValueError(f"Z must be 'fitted' or hold a row for each row of X, not {Z!r}")
+        if isinstance(Z, str) and Z == "fitted":
             return (self.fitted,), True
+        listed = [Z] if isinstance(Z, str) else Z
+        if isinstance(listed, list | tuple) and listed and all(isinstance(name, str) for name in listed):
+            return tuple(self.along(name, "Z")[0] for name in listed), True
         design, names = as_design(Z, "Z")
         columns = design if isinstance(design, tuple) else tuple(design.T)
         if not columns:
