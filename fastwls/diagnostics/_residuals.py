@@ -123,6 +123,8 @@ class Residuals:
             return (self.fitted,), True
         listed = [Z] if isinstance(Z, str) else Z
         if isinstance(listed, list | tuple) and listed and all(isinstance(name, str) for name in listed):
+            if self.encoding is None and isinstance(Z, str) and Z not in self.names:
+                raise ValueError(f"Z must be 'fitted', name columns of X, or hold a row for each row of X, not {Z!r}")
             return tuple(self.along(name, "Z")[0] for name in listed), True
         design, names = as_design(Z, "Z")
         columns = design if isinstance(design, tuple) else tuple(design.T)

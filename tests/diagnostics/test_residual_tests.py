@@ -249,3 +249,16 @@ def test_missing_weights_are_found():
 def test_approximate_pvalues_are_uniform(rng, name, n):
     pvalues = [TESTS[name](fastwls.fit(np.ones(n), rng.normal(size=n))).pvalue for _ in range(600)]
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("test", [diagnostics.breusch_pagan, diagnostics.white])
+def test_regressors_may_be_named(test):
+    X, y, w = problem()
+    data = pd.DataFrame(X, columns=["a", "b", "c"]).assign(y=y, w=w)
+    res = fastwls.fit_formula("y ~ a + I(b**2)", data, weights="w")
+    assert test(res, "a") == test(res, X[:, 0])
+    assert test(res, ["I(b ** 2)", "c"]) == test(res, np.c_[X[:, 1] ** 2, X[:, 2]])
+    with pytest.raises(ValueError, match="data has no column 'd'"):
+        test(res, "d")
+    with pytest.raises(ValueError, match="Z 'd' must name exactly one of 'x0', 'x1', 'x2'"):
+        test(fit(X, y), ["d"])

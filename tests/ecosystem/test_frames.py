@@ -193,3 +193,31 @@ def test_a_named_series_must_be_the_fitted_column(library):
         res.predict(frame["heat"])
     with pytest.raises(TypeError, match="make a data frame"):
         res.predict({"wind": [1.0]})
+
+
+def wide(**more):
+    X = problem(40, 5)[0]
+    return pd.DataFrame(X, columns=list("abcde"), copy=False).assign(**more)
+
+
+PANDAS_LAYOUTS = {
+    "one block": wide,
+    "some rows": lambda: pd.concat([wide(), wide()], ignore_index=True)[:40],
+    "reversed": lambda: wide().iloc[:, ::-1],
+    "one replaced": lambda: wide(c=np.arange(40.0) ** 2),
+    "a flag in its place": lambda: wide(c=np.arange(40) % 3 == 0),
+    "apart": lambda: pd.DataFrame({name: column.to_numpy().copy() for name, column in wide().items()}, copy=False),
+}
+
+
+@pytest.mark.parametrize("make", PANDAS_LAYOUTS.values(), ids=PANDAS_LAYOUTS)
+def test_a_short_pandas_frame_is_read_in_place_however_it_is_held(make):
+    frame, y = make(), problem(40, 5)[1]
+    res = fastwls.fit(frame, y, intercept=True)
+    assert_array_equal(res.params, fastwls.fit(frame.to_numpy(float), y, intercept=True).params)
+    assert all(np.shares_memory(read, frame[name].to_numpy()) for read, name in zip(res._rows.X, frame, strict=True))
+
+
+def test_a_category_among_the_columns_of_one_block_is_refused():
+    with pytest.raises(TypeError, match="column 'c' of X holds categories"):
+        fastwls.fit(wide(c=pd.Categorical(np.arange(40) % 3)), problem(40, 5)[1], intercept=True)

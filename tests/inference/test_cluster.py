@@ -271,3 +271,16 @@ def test_a_dummy_leaves_the_other_two_way_intervals_as_defined():
     assert np.linalg.eigvalsh(raw)[0] < 0
     half = stats.t.ppf(0.975, 19) * np.sqrt((new @ raw * new).sum(1))
     assert_allclose(np.diff(res.mean_interval(new))[:, 0], 2 * half)
+
+
+@pytest.mark.parametrize("kind", ["CR2", "CR3"])
+@pytest.mark.parametrize("p", [1, 4, 15])
+def test_swept_grams_are_the_gathered_ones(isa, kind, p, monkeypatch):
+    X, y, w = problem(9000, p)
+    w[::13], cov_type = 0, Cluster(uneven(9000, 60), kind=kind)
+    swept = fit(X, y, w, cov_type=cov_type)
+    monkeypatch.setattr(spectra, "WIDEST_SWEPT", 0)
+    monkeypatch.setattr(spectra, "WIDEST_JACOBI", 0)
+    gathered = fit(X, y, w, cov_type=cov_type)
+    assert_allclose(swept.bse, gathered.bse, rtol=1e-12)
+    assert_allclose(swept.df_inference, gathered.df_inference, rtol=1e-11)

@@ -133,3 +133,12 @@ def test_crossed_ids_are_their_pairs_whether_nested_or_nearly(stray, rng):
     pairs = cross(first, second)
     assert np.array_equal(pairs.keys[pairs.codes], first.codes * len(second.keys) + second.codes)
     assert len(pairs.keys) == 300 + (stray is not None)
+
+
+@given(st.integers(1, 300), st.integers(1, 12), st.integers(1, 12), st.integers(0, 99))
+def test_every_pair_that_occurs_has_one_code(n, firsts, seconds, seed):
+    rng = np.random.default_rng(seed)
+    first, second = encode(rng.integers(0, firsts, n), "ids"), encode(rng.integers(0, seconds, n), "ids")
+    pairs, expected = cross(first, second), first.codes * len(second.keys) + second.codes
+    assert np.array_equal(pairs.keys[pairs.codes], expected)
+    assert np.array_equal(np.sort(pairs.keys), np.unique(expected))

@@ -15,6 +15,7 @@ from scipy import stats
 from support import twin, with_constant
 
 import fastwls
+from fastwls._workflow.variance_models import gamma_regression
 from fastwls.variance import ByGroup, Exponential, Power, PowerOfMean
 
 fit = partial(fastwls.fit, intercept=True)
@@ -247,3 +248,22 @@ def test_a_hard_design_gives_the_same_fit(function):
     easy[:, 1] = hard[:, 1] = t
     res, other = (feasible(design, y, variance=function) for design in (easy, hard))
     assert_allclose(other.prediction_interval(hard), res.prediction_interval(easy), rtol=1e-6)
+
+
+@given(st.sampled_from([40, 20_000]), st.sampled_from([1, 2, 30]), st.sampled_from([0, 3]), st.integers(0, 99))
+def test_the_gamma_regression_solves_its_score_equations(isa, n, rare, start, seed):
+    rng = np.random.default_rng(seed)
+    Z = np.c_[rng.lognormal(size=n), 1e6 + rng.normal(size=n), np.arange(n) < rare]
+    squares, degrees = rng.standard_t(3, n) ** 2 * np.exp(np.log(Z[:, 0]) - 6 * Z[:, 2]), rng.uniform(0.3, 1, n)
+    slopes = gamma_regression(tuple(Z.T), squares, degrees, np.array([0.0, start, start]), 2)
+    Z -= np.average(Z, axis=0, weights=degrees)
+    ratios = squares * np.exp(-Z @ slopes)
+    assert_allclose(ratios @ Z / (ratios @ np.abs(Z)), 0, atol=1e-6)
+
+
+def test_a_variable_that_only_a_row_of_leverage_one_has_gets_no_coefficient():
+    X, y = funnel()
+    X[:, 2] = np.arange(len(y)) == 5
+    found, rest = (feasible(*data, variance=Exponential(range(k))) for data, k in (((X, y), 3), ((X, y), 2)))
+    assert np.isnan(found.variance.coefficients[2])
+    assert_allclose(found.params, rest.params)

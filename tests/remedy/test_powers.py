@@ -14,6 +14,7 @@ from support import problem, with_constant
 
 import fastwls
 from fastwls._workflow import power_search
+from fastwls._workflow.curve import Curve, nodes
 
 boxcox = partial(fastwls.boxcox, intercept=True)
 box_tidwell = partial(fastwls.box_tidwell, intercept=True)
@@ -188,3 +189,12 @@ def test_box_tidwell_refuses(columns, words, rng):
     X = np.c_[np.arange(20), np.arange(20) % 2 + 1, rng.uniform(1, 2, 20)]
     with pytest.raises(ValueError, match=words):
         box_tidwell(X, rng.normal(size=20), columns=columns)
+
+
+@given(st.integers(4, 20), st.floats(-5, 5), st.floats(1e-3, 5), st.integers(0, 99))
+def test_a_curve_is_the_chebyshev_interpolant(count, low, width, seed):
+    points, values = nodes(low, low + width, count), np.random.default_rng(seed).normal(size=count)
+    curve = Curve.through(values, low, low + width)
+    twin, between = np.polynomial.Chebyshev(curve.coefficients, curve.domain), np.linspace(low, low + width, 7)
+    assert_allclose(curve(points), values, atol=1e-8)
+    assert_allclose(curve.slope()(between), twin.deriv()(between), atol=1e-8 / width, rtol=1e-8)

@@ -128,3 +128,18 @@ def test_bad_options_are_refused():
         fit(X, y).predict(X, kind="mode")
     with pytest.raises(ValueError, match="alpha"):
         fit(X, y).prediction_interval(X, alpha=95)
+
+
+@pytest.mark.parametrize("row", [0, 20_000, 39_998])
+@pytest.mark.parametrize("method", ["predict", "mean_interval"])
+def test_one_bad_value_among_many_new_rows_is_found(isa, row, method):
+    new = problem(39_999)[0]
+    new[row, 1] = np.inf
+    with pytest.raises(ValueError, match=f"column 1, has the value inf in row {row}"):
+        getattr(fit(*problem()), method)(new)
+
+
+def test_a_plain_matrix_predicts_as_its_columns_do(isa):
+    res, new = fit(*problem()), problem(5003)[0]
+    assert_array_equal(res.predict(new), res.predict(pd.DataFrame(new)))
+    assert_allclose(res.mean_interval(new).mean(1), res.predict(new), rtol=1e-14)

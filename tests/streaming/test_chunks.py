@@ -11,6 +11,8 @@ from support import HC_TYPES, problem, twin, with_constant
 
 import fastwls
 from fastwls import fit_chunks
+from fastwls._engine.solution import copy_rows, fingerprint
+from fastwls._input.read import read_rows
 
 
 def assert_like_fit(cuts, X, y, w, rtol=1e-10, **options):
@@ -217,3 +219,13 @@ def test_progress_shows_a_bar_for_each_pass_only_if_asked(capsys):
     shown = capsys.readouterr().err
     assert "pass 1: 500 rows" in shown
     assert "pass 2: 100%" in shown
+
+
+@given(st.integers(1, 300), st.sampled_from(["f8", "f4", "i2"]), st.booleans(), st.integers(0, 10**6))
+def test_a_copied_chunk_has_the_values_and_fingerprint_of_its_rows(isa, n, dtype, weighted, origin):
+    X, y, w = problem(n)
+    rows, buffer = read_rows(X := X.astype(dtype), y, w if weighted else None), np.zeros((5, n + 9))
+    assert copy_rows(rows, buffer, 4, origin) == fingerprint(rows, origin=origin)
+    assert np.array_equal(buffer, np.pad(np.vstack([X.T, y, w**weighted]), [(0, 0), (4, 5)]))
+    y[-1] = 1e60
+    assert copy_rows(rows, buffer, 4, origin) is None
