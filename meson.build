@@ -48,7 +48,7 @@ engine = declare_dependency(
 )
 
 foreach name : [
-  'backend', 'blas', 'codes', 'dispatch', 'elementwise', 'forms', 'gamma', 'many', 'rows', 'solution', 'threads',
+  'backend', 'blas', 'codes', 'dispatch', 'elementwise', 'gamma', 'many', 'matrices', 'rows', 'solution', 'threads',
 ]
   py.extension_module(
     name, 'fastwls/_engine' / name + '.pyx',

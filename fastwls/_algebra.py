@@ -8,7 +8,8 @@ import numpy as np
 from fastwls._types import Floats
 
 # Held around NumPy's matrix products and factorisations: before 0.3.34, multithreaded
-# OpenBLAS can return wrong numbers to callers that overlap.
+# OpenBLAS can return wrong numbers to callers that overlap. SciPy's copy is called only
+# through the engine, which has a lock of its own.
 blas_lock = threading.RLock()
 os.register_at_fork(before=blas_lock.acquire, after_in_parent=blas_lock.release, after_in_child=blas_lock.__init__)
 

@@ -21,8 +21,8 @@ from fastwls._covariance.covariance import (
 )
 from fastwls._covariance.pinned import Pinned, find_pinned
 from fastwls._covariance.scores import gram
-from fastwls._engine.forms import sandwich
 from fastwls._engine.limits import PINNED_SHARE
+from fastwls._engine.matrices import sandwich
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._input.labels import Labels, cross, read_labels

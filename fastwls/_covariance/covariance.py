@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastwls._algebra import root_of
-from fastwls._engine.forms import exceeds, sandwich
 from fastwls._engine.limits import PINNED_GAP, PINNED_SHARE
+from fastwls._engine.matrices import exceeds, sandwich
 from fastwls._engine.rows import Rows
-from fastwls._engine.solution import Solution
+from fastwls._engine.solution import Solution, check_unchanged
 from fastwls._types import Data, Floats, State, frozen
 
 
@@ -74,8 +74,9 @@ class Covariance:
         """The degrees of freedom of each new row's x'Vx. `rows` are the fitted ones, unless detached."""
         if self.overall_df is None:
             return self.degrees(solution)
-        # Where the variance is 0 or undefined, the degrees of freedom change nothing.
-        wanted = (self.mean_variances(solution, new) > 0) & ~self.undefined_rows(solution, new)
+        # Where the variance is 0, infinite or undefined, the degrees of freedom change nothing.
+        variances = self.mean_variances(solution, new)
+        wanted = (variances > 0) & (variances < np.inf) & ~self.undefined_rows(solution, new)
         df, contrasts = np.full(new.count, np.inf), solution.per_row(new, "coordinates")[wanted, :-1]
         df[wanted] = self.contrast_degrees(solution, rows, contrasts[:, None])
         return df
@@ -91,7 +92,7 @@ class Covariance:
                 "under CR2 a new test or interval needs the fitted rows for its degrees of freedom, and a detached "
                 "result does not hold them: compute it before detach(), or use CR1 or CR3"
             )
-        solution.meat(rows, "top")  # Spectra reads the rows out of order, which cannot tell whether they changed
+        check_unchanged(rows)  # Spectra reads the rows out of order, which cannot tell whether they changed
         return degrees_of(Spectra(rows, solution, self.clusters), contrasts)[0]
 
     def detach(self) -> Self:

@@ -6,13 +6,15 @@ import numpy as np
 
 from fastwls._covariance.scores import gram
 from fastwls._covariance.spectra import Batch, Spectra
-from fastwls._engine.limits import PINNED_GAP
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._errors import listing
 from fastwls._input.arrays import as_floats
 from fastwls._input.labels import Codes
 from fastwls._types import Floats, Numbers
+
+# A cluster whose leverages add up to this is looked into. A running sum of 1e9 of them is off by less than the gap.
+NEARLY_ONE = 1 - 1e-6
 
 
 class Pinned:
@@ -48,5 +50,5 @@ def find_pinned(rows: Rows, solution: Solution, codes: Codes) -> Pinned:
     leverage = solution.per_row(rows, "leverage")
     if rows.weight_type == "frequency" and rows.weights is not None:
         np.multiply(leverage, as_floats(rows.weights), out=leverage, where=leverage > 0)
-    chosen = np.flatnonzero(np.bincount(codes, leverage) > 1 - 2 * PINNED_GAP)
+    chosen = np.flatnonzero(np.bincount(codes, leverage) > NEARLY_ONE)
     return Pinned(Spectra(rows, solution, codes, chosen) if len(chosen) else ())

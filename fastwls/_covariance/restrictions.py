@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastwls._algebra import blas_lock
+from fastwls._engine.blas import pivoted_triangle
 from fastwls._errors import listing
 from fastwls._input.arrays import as_design, as_floats, as_numbers
 from fastwls._input.frames import Frame, as_frame, index_of
@@ -88,12 +89,10 @@ def largest(matrix: Floats, axis: int) -> Floats:
 
 def independent(R: Floats, q: Floats) -> tuple[Floats, Floats]:
     """The restrictions less those that follow from the others, whatever the units of the coefficients."""
-    from scipy.linalg import qr
-
     scaled = R / largest(R, 0)
     size = largest(scaled, 1)
+    triangle, order = pivoted_triangle(scaled.T / size) if R.any() else (R.T, np.arange(len(R)))
     with blas_lock:
-        triangle, order = qr(scaled.T / size, mode="r", pivoting=True) if R.any() else (R.T, np.arange(len(R)))
         rank = np.count_nonzero(np.abs(triangle.diagonal()) > REDUNDANT)
         kept, rest, values = order[:rank], order[rank:], q / size
         mix = np.linalg.solve(triangle[:rank, :rank], triangle[:rank, rank:]) if rank else np.zeros((0, len(R)))
@@ -101,7 +100,7 @@ def independent(R: Floats, q: Floats) -> tuple[Floats, Floats]:
         conflict = np.abs(values[kept] @ mix - values[rest]) > allowed
     if conflict.any():
         raise ValueError(
-            f"the restrictions contradict each other: row {rest[conflict][0]} of R is zero or follows from "
+            f"the restrictions contradict each other: row {rest[conflict].min()} of R is zero or follows from "
             "the others, but its value in q does not"
         )
     kept = np.sort(kept)

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from fastwls._algebra import blas_lock
 from fastwls._engine.codes import sort_codes
-from fastwls._engine.forms import diagonalise
 from fastwls._engine.limits import PINNED_GAP, WIDEST_JACOBI
+from fastwls._engine.matrices import diagonalise
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._input.labels import Codes
@@ -29,6 +29,8 @@ BATCH_NUMBERS = 1 << 18
 KEPT_NUMBERS = 1 << 20
 # A sweep adds each of a row's p^2 / 2 products to its cluster. Beyond this p, BLAS on gathered rows is quicker.
 WIDEST_SWEPT = 16
+# It adds them one by one, which for more rows than this could lose enough digits to hide a pinned direction.
+LONGEST_SWEPT = 4096
 
 
 @dataclass(frozen=True)
@@ -83,21 +85,26 @@ class Spectra:
                 values, vectors = eigen(coordinates @ coordinates.mT, self.rows.threads)
                 factors = vectors @ coordinates
             yield Batch(self.codes[part], factors, values)
-        step, swept = max(1, BATCH_NUMBERS // self.width**2), self.swept_grams(small)
-        for start in range(small, len(self.codes), step):
-            stop = min(start + step, len(self.codes))
+        long = max(small, int(np.searchsorted(self.sizes, LONGEST_SWEPT, "right")))
+        yield from self.from_grams(small, long, self.swept_grams(slice(small, long)))
+        yield from self.from_grams(long, len(self.codes), None)
+
+    def from_grams(self, first: int, last: int, swept: Floats | None) -> Iterator[Batch]:
+        step = max(1, BATCH_NUMBERS // self.width**2)
+        for start in range(first, last, step):
+            stop = min(start + step, last)
             if swept is None:
                 grams = np.concatenate([self.grams(part) for part in self.buckets(start, stop)])
             else:
                 grams = swept[self.codes[start:stop]].take(places_in_triangle(self.width), axis=1)
             yield decompose(self.codes[start:stop], grams, self.rows.threads)
 
-    def swept_grams(self, first: int) -> Floats | None:
-        """Every K_g from one sweep, if that beats gathering the rows of the clusters from `first` on."""
+    def swept_grams(self, part: slice) -> Floats | None:
+        """Every K_g from one sweep, if that beats gathering the rows of this part of the clusters."""
         rows, numbers = self.rows, self.count * self.width**2 // 2
         if self.width > WIDEST_SWEPT or numbers > max(KEPT_NUMBERS, 2 * rows.count):
             return None
-        if 2 * self.sizes[first:].sum() < rows.count:
+        if 2 * self.sizes[part].sum() < rows.count:
             return None
         return self.solution.group_sums(rows, self.by_row, self.count, grams=True)
 

@@ -117,7 +117,9 @@ def by_units(rows: Rows, solution: Solution, strata: Labels, clusters: Labels, w
     meat = gram(scores)
     pinned = find_pinned(rows, solution, units.codes) if may_be_pinned(solution, meat) else Pinned()
     covariance = from_meat(NAME, solution, meat, pinned.gram, partial(gram, scores))
-    covariance.warnings = pinned.warnings(clusters.keys[cluster], what)
+    if pinned.codes:
+        pinned.codes = cluster[pinned.codes].tolist()
+    covariance.warnings = pinned.warnings(clusters.keys, what)
     return with_design(covariance, solution, sizes)
 
 

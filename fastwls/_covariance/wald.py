@@ -9,8 +9,9 @@ import scipy  # which imports scipy.special on first use
 from fastwls._algebra import blas_lock
 from fastwls._covariance.covariance import Covariance
 from fastwls._covariance.restrictions import independent, read_restrictions
-from fastwls._engine.forms import chi_squared, sandwich
+from fastwls._engine.blas import pivoted_triangle
 from fastwls._engine.limits import PINNED_SHARE
+from fastwls._engine.matrices import chi_squared, sandwich
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._types import Data, Floats
@@ -173,8 +174,6 @@ def hotelling_of(
 
 def in_coordinates(solution: Solution, params: Floats, R: Floats, q: Floats) -> tuple[Floats, Floats]:
     """Orthonormal rows that span the restrictions, and the distance from the hypothesis along each."""
-    from scipy.linalg import qr
-
     effects, offset = solution.in_coordinates("effects"), np.zeros(solution.size)
     if solution.start == 0:
         shift = solution.arrays()["shift"]
@@ -183,7 +182,8 @@ def in_coordinates(solution: Solution, params: Floats, R: Floats, q: Floats) -> 
     with blas_lock:
         # Eliminate the coefficients with the largest errors first, lest they swamp the others in every row of R A.
         exponents = np.frexp(np.abs(A).max(1))[1]
-        rotation, reduced, pivots = qr(np.ldexp(R, exponents), mode="economic", pivoting=True)
+        pivots = pivoted_triangle(scaled := np.ldexp(R, exponents))[1]
+        rotation, reduced = np.linalg.qr(scaled[:, pivots])
         R, q = np.ldexp(reduced[:, np.argsort(pivots)], -exponents), q @ rotation
         # A is triangular. Working from its last row and column keeps its zeros exact, so that
         # restrictions on nearly collinear columns lose nothing.

@@ -6,8 +6,8 @@ OpenBLAS can return wrong numbers.
 """
 
 from blas_types cimport blas_int
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrmm
-from scipy.linalg.cython_lapack cimport dpotf2, dpotrf, dtpqrt, dtrti2, dtrtri
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrmm, dtrsv
+from scipy.linalg.cython_lapack cimport dgeqp3, dpotf2, dpotrf, dpstrf, dtpqrt, dtrti2, dtrtri
 
 import numpy as np
 
@@ -18,6 +18,10 @@ cdef enum:
     # OpenBLAS keeps a product of up to 64^3 on the calling thread. Once woken, its own threads
     # spin for a tenth of a second, and would take cores from the sweep that follows.
     SIDE = 64
+    # Householder reflections applied at a time. Blocks pay for their set-up only on wide matrices.
+    NARROW_BLOCK = 8
+    WIDE_BLOCK = 32
+    WIDE_FROM = 128
 
 
 cdef void add_gram(const double* panel, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns,
@@ -123,7 +127,7 @@ cdef bint invert_cholesky(double* gram, Py_ssize_t pitch, Py_ssize_t size, bint 
 def absorb_rows(double[::1, :] triangle, double[::1, :] rows):
     """Make `triangle` the R factor of itself stacked on `rows`, by Householder QR. Spoils `rows`."""
     cdef blas_int m = rows.shape[0], n = triangle.shape[0], trapezoid = 0, info = 0
-    cdef blas_int block = min(n, 8 if n < 128 else 32)
+    cdef blas_int block = min(n, NARROW_BLOCK if n < WIDE_FROM else WIDE_BLOCK)
     cdef double[:, ::1] work = np.empty((2, block * n))
     if m:
         with nogil:
@@ -131,3 +135,37 @@ def absorb_rows(double[::1, :] triangle, double[::1, :] rows):
             dtpqrt(&m, &n, &trapezoid, &block, &triangle[0, 0], &n, &rows[0, 0], &m,
                    &work[0, 0], &block, &work[1, 0], &info)
             unlock_blas()
+
+
+cdef object pivot_memory(Py_ssize_t count):
+    return np.zeros(count, f"i{sizeof(blas_int)}")
+
+
+def pivoted_triangle(matrix):
+    """R of a QR factorisation that takes the longest remaining column each time, and the order of the columns."""
+    cdef double[::1, :] factor = np.array(matrix, np.float64, order="F")
+    cdef blas_int m = factor.shape[0], n = factor.shape[1], room = (n + 1) * (WIDE_BLOCK + 3), info = 0
+    cdef double[::1] scalars = np.empty(n), work = np.empty(room)
+    cdef blas_int[::1] pivots = pivot_memory(n)
+    with nogil:
+        lock_blas()
+        dgeqp3(&m, &n, &factor[0, 0], &m, &pivots[0], &scalars[0], &work[0], &room, &info)
+        unlock_blas()
+    return np.triu(factor), np.subtract(pivots, 1)
+
+
+def pivoted_effects(double[::1, :] gram, moments, double tolerance):
+    """Q'y from a Gram, which is spoilt, and X'y. Pivots below the tolerance count as dependent, and have no entry."""
+    cdef blas_int n = gram.shape[0], rank = 0, step = 1, info = 0
+    cdef double[::1] work = np.empty(2 * n), effects
+    cdef blas_int[::1] pivots = pivot_memory(n)
+    with nogil:
+        lock_blas()
+        dpstrf(b"U", &n, &gram[0, 0], &n, &pivots[0], &rank, &tolerance, &work[0], &info)
+        unlock_blas()
+    effects = moments[np.subtract(pivots, 1)]
+    with nogil:
+        lock_blas()
+        dtrsv(b"U", b"T", b"N", &rank, &gram[0, 0], &n, &effects[0], &step)
+        unlock_blas()
+    return np.asarray(effects)[:rank]

@@ -197,7 +197,7 @@ cdef void place_part(void* context, Py_ssize_t part, int _seat) noexcept nogil:
         job.out[at], places[job.codes[i]] = i, at + 1
 
 
-def sort_codes(const int32_t[::1] codes, Py_ssize_t groups, threads=1):
+def sort_codes(const int32_t[::1] codes, Py_ssize_t groups, threads):
     """The stable order of the rows by code, and the groups' bounds in that order."""
     cdef Py_ssize_t rows = codes.shape[0], total = 0, group, part, count
     cdef int parts = max(1, min(thread_count(threads), rows // max(FEWEST_PART_ROWS, FEWEST_PER_CODE * groups)))
@@ -216,31 +216,3 @@ def sort_codes(const int32_t[::1] codes, Py_ssize_t groups, threads=1):
             bound[group + 1] = total
         run_parallel(place_part, &job, parts, parts)
     return order, bounds
-
-
-ctypedef fused moment:
-    int64_t
-    double
-
-
-cdef inline bint outside(moment now, moment then, moment span) noexcept nogil:
-    if moment is double:
-        return now - then >= span
-    else:
-        # Nanoseconds more than 292 years apart overflow a signed difference.
-        return <uint64_t>now - <uint64_t>then >= <uint64_t>span
-
-
-def window_starts(const moment[::1] times, const Py_ssize_t[::1] bounds, moment span):
-    """For each position, the first of its group that is less than `span` older. Times ascend within groups."""
-    starts = np.empty(times.shape[0], np.intp)
-    cdef Py_ssize_t[::1] out = starts
-    cdef Py_ssize_t group, start, i
-    with nogil:
-        for group in range(bounds.shape[0] - 1):
-            start = bounds[group]
-            for i in range(bounds[group], bounds[group + 1]):
-                while start < i and outside(times[i], times[start], span):
-                    start += 1
-                out[i] = start
-    return starts

@@ -22,7 +22,7 @@ cdef inline Py_ssize_t parameter_of(const Basis* basis, Py_ssize_t slot) noexcep
 
 cdef inline size_t fit_doubles(Py_ssize_t columns) noexcept nogil:
     cdef size_t m = columns + 2
-    return 2 * m * m + 10 * (m + 1) + STATISTICS
+    return 2 * m * m + 9 * (m + 1) + STATISTICS
 
 
 cdef inline void place_fit(Fit* fit, double* memory, Py_ssize_t columns) noexcept nogil:

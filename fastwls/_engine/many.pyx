@@ -1,6 +1,7 @@
 """Entry points for many fits at once. Callers allocate the table and keep every index in range."""
 
 cimport numpy as cnp
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 import numpy as np
@@ -97,3 +98,31 @@ def fit_responses(Solution design not None, Rows rows not None, cnp.ndarray resp
         close_work(&work)
     check(outcome)
     return effects, variances, marks
+
+
+ctypedef fused moment:
+    int64_t
+    double
+
+
+cdef inline bint outside(moment now, moment then, moment span) noexcept nogil:
+    if moment is double:
+        return now - then >= span
+    else:
+        # Nanoseconds more than 292 years apart overflow a signed difference.
+        return <uint64_t>now - <uint64_t>then >= <uint64_t>span
+
+
+def window_starts(const moment[::1] times, const Py_ssize_t[::1] bounds, moment span):
+    """For each position, the first of its group that is less than `span` older. Times ascend within groups."""
+    starts = np.empty(times.shape[0], np.intp)
+    cdef Py_ssize_t[::1] out = starts
+    cdef Py_ssize_t group, start, i
+    with nogil:
+        for group in range(bounds.shape[0] - 1):
+            start = bounds[group]
+            for i in range(bounds[group], bounds[group + 1]):
+                while start < i and outside(times[i], times[start], span):
+                    start += 1
+                out[i] = start
+    return starts

@@ -139,6 +139,11 @@ cdef class Solution:
         return statistics[<int>structs.RANK] == parameters(&self.fit.basis) and not statistics[<int>structs.EXACT]
 
     @property
+    def refined(self):
+        """Whether one pass left the fit in doubt."""
+        return self.fit.basis.refined
+
+    @property
     def passes(self):
         return self.fit.passes
 
@@ -437,6 +442,12 @@ def fingerprint(Rows rows not None, Py_ssize_t start=0, stop=None, Py_ssize_t or
     sweep.fingerprint = True
     blank.run(part, &sweep, &tally)
     return tally.fingerprint
+
+
+def check_unchanged(Rows rows not None):
+    """For rows that are about to be read outside a sweep."""
+    if rows.fingerprint is not None and rows.fingerprint != fingerprint(rows):
+        raise DataChangedError
 
 
 def copy_rows(Rows rows not None, cnp.ndarray buffer not None, Py_ssize_t at, Py_ssize_t origin):

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 cdef enum:
     # LAPACK indexes a p x p matrix with 32-bit integers.
     MOST_COLUMNS = 32_768
-    # Up to this size, a matrix in each lane stays in the first-level cache, and beats LAPACK several times over.
+    # Jacobi's method takes matrices up to this size: one for each lane then fits the first-level cache.
     WIDEST_JACOBI = 16
 
 
@@ -145,6 +145,7 @@ cdef enum Rule:
     HC4M
     HC5
     KNOWN           # w times the multiplier, and no residual
+    FADED           # the row's decay, and no residual
     PINNED          # 1 for rows of leverage 1
     TOP_LEVERAGE    # no meat: only Tally.top_leverage
 
@@ -217,6 +218,8 @@ cdef struct Tally:
     double log_weight
     double top_leverage
     double pinned
+    double fade                 # FADED: the sum of the decays, and of their squares
+    double fade_squared
     uint64_t fingerprint
     bint varies                 # the column taken for constant is not
     bint negative
@@ -262,6 +265,12 @@ cdef enum Status:
     PENDING         # a window that awaits a more accurate method
 
 
+cdef enum Flag:
+    IS_CENTRED = 1
+    IS_EXACT = 2
+    HAS_PINNED = 4              # a row of leverage 1
+
+
 cdef struct Members:
     # Slices of a stack, or ranges of positions.
     int axes
@@ -282,7 +291,7 @@ cdef struct Table:
     double* errors
     double* statistics          # TOTAL_WEIGHT by members
     int32_t* rank
-    uint8_t* flags              # 1: centred, 2: exact
+    uint8_t* flags              # of Flag
     uint8_t* status
     uint64_t* fingerprints
     double* maps                # coefficients = map @ effects

@@ -29,7 +29,6 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_mutex_unlock(pthread_mutex_t*)
     int pthread_cond_init(pthread_cond_t*, void*)
     int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*)
-    int pthread_cond_signal(pthread_cond_t*)
     int pthread_cond_broadcast(pthread_cond_t*)
     int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
     int sched_yield()
@@ -56,6 +55,8 @@ cdef enum:
     MOST_THREADS = 256
     # Long enough to bridge the sweeps of one fit; waking a sleeper costs about as much.
     SPIN_NANOSECONDS = 100_000
+    # A worker that takes longer than these over its last item may be waiting for this core.
+    SPINS_BEFORE_YIELD = 1000
 
 
 cdef struct Pool:
@@ -148,7 +149,7 @@ cdef void run_parallel(Job job, void* context, Py_ssize_t items, int threads) no
     helpers -= atomic_swap(&pool.seats, 0, ORDERED)
     while atomic_load(&pool.finished, ORDERED) < helpers:
         patience += 1
-        if patience < 1000:
+        if patience < SPINS_BEFORE_YIELD:
             spin_hint()
         else:
             sched_yield()

@@ -66,6 +66,10 @@ def as_design(
     return array[:, None] if array.ndim == 1 else array, None
 
 
+def design_columns(X: Numbers | tuple[Numbers, ...]) -> tuple[Numbers, ...]:
+    return X if isinstance(X, tuple) else tuple(X.T)
+
+
 def design_rows(X: Numbers | tuple[Numbers, ...], index: slice | Numbers) -> Numbers | tuple[Numbers, ...]:
     """Some rows of a design, be it a matrix or separate columns."""
     return tuple(column[index] for column in X) if isinstance(X, tuple) else X[index]

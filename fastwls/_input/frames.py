@@ -58,8 +58,9 @@ class Frame:
     def keys_by_name(self, argument: str) -> dict[str, Any]:
         keys = self.keys
         named = dict(zip(map(str, keys), keys, strict=True))
-        if len(named) < len(keys):
-            twice = [name for name, count in Counter(map(str, keys)).items() if count > 1]
+        if len(named) < len(keys) or len(set(keys)) < len(keys):
+            counts = Counter(map(str, keys)) | Counter(keys)
+            twice = list(dict.fromkeys(str(name) for name, count in counts.items() if count > 1))
             raise ValueError(f"{argument} repeats the column names {listing(twice, len(twice))}: {DISTINCT}")
         return named
 
@@ -103,7 +104,7 @@ def as_frame(value: Data) -> Frame | Series | NamedColumns | None:
     try:
         wrapped = nw.from_native(value, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
-        raise ValueError(f"a data frame repeats the column names: {DISTINCT}. {error}") from None
+        raise ValueError(f"a data frame repeats a column name: {DISTINCT}. {error}") from None
     if isinstance(wrapped, (nw.DataFrame, nw.Series)):
         IS_FRAME[type(wrapped.to_native())] = isinstance(wrapped, nw.DataFrame)
         return as_frame(wrapped.to_native())

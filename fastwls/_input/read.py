@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastwls._engine.rows import Rows, plain_rows
 from fastwls._errors import listing
-from fastwls._input.arrays import as_design, as_floats, as_vector
+from fastwls._input.arrays import as_design, as_floats, as_vector, design_columns
 from fastwls._input.frames import index_of
 from fastwls._types import Data, Numbers
 
@@ -21,9 +21,7 @@ def read_rows(
     if (rows := plain_rows(X, y, weights, missing, weight_type, threads)) is not None:
         return rows
     design, names = as_design(X)
-    count = len(design[0] if isinstance(design, tuple) else design)
-    if count == 0:
-        raise ValueError("X has no rows: there is nothing to fit")
+    count = row_count(design)
     response = None if y is None else as_vector(y, "y", count)
     rows = Rows(
         design,
@@ -33,10 +31,19 @@ def read_rows(
         weight_type,
         threads,
     )
-    rows.names = names
-    for argument, value in (("X", X), ("y", y), ("weights", weights)):
-        rows.labels = common_index(rows.labels, value, argument)
+    rows.names, rows.labels = names, shared_index(X, y, weights)
     return rows
+
+
+def row_count(design: Numbers | tuple[Numbers, ...]) -> int:
+    """Of a design, or of each in a stack."""
+    if count := len(design[0]) if isinstance(design, tuple) else design.shape[-2]:
+        return count
+    raise ValueError("X has no rows: there is nothing to fit")
+
+
+def shared_index(X: Data, y: Data, weights: Data) -> Any:
+    return common_index(common_index(index_of(X), y, "y"), weights, "weights")
 
 
 def common_index(labels: Any, value: Data, argument: str) -> Any:
@@ -66,7 +73,7 @@ def with_columns(rows: Rows, X: Numbers | tuple[Numbers, ...], y: Numbers | None
 
 def columns_of(rows: Rows) -> tuple[Numbers, ...]:
     """Views of the columns of X."""
-    return rows.X if isinstance(rows.X, tuple) else tuple(rows.X.T)
+    return design_columns(rows.X)
 
 
 @lru_cache(maxsize=16)

@@ -3,26 +3,28 @@
 import datetime
 import operator
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from fastwls._engine.limits import CENTRED, EXACT, EXPLAINED, LOG_WEIGHT, NOBS, SCALE, SSR
 from fastwls._errors import require
 from fastwls._fit import NO_CONSTANT
 from fastwls._many import matrices
-from fastwls._many.job import CENTRED, EXACT, EXPLAINED, LOG_WEIGHT, NOBS, SCALE, SSR, Job, Table
+from fastwls._many.job import Job, Table
+from fastwls._many.ordered import Groups
 from fastwls._many.predict import find_members, linear_predictions, new_design, plain
+from fastwls._many.stack import Stack
 from fastwls._many.status import Status, is_fitted, warn_of
+from fastwls._many.windows import Windows
 from fastwls._result.model import Model
 from fastwls._result.result import Result
-from fastwls._result.statistics import FitStatistics
+from fastwls._result.statistics import FitStatistics, weight_term
 from fastwls._result.stored import check_format
 from fastwls._types import Data, Floats, Numbers, State, frozen
 
 FORMAT = 1
-# The class that reads each kind of stored job, in the module of that name.
-JOBS = {"batch": "Stack", "groups": "Groups", "rolling": "Windows"}
+JOBS: dict[str, type[Job]] = {job.kind: job for job in (Stack, Groups, Windows)}
 # A sandwich whose diagonal is further than this from the errors, which are summed from the rows, has cancelled.
 CANCELLED = 1e-10
 
@@ -184,9 +186,7 @@ class Fits(FitStatistics):
 
     @property
     def _log_offset(self) -> Floats:
-        weight_type = self._model.weight_type
-        offset = self._statistic(LOG_WEIGHT) / 2 if weight_type == "precision" else 0.0
-        return np.where((self.df_resid > 0) & (weight_type != "sampling"), offset, np.nan)
+        return np.where(self.df_resid > 0, weight_term(self._statistic(LOG_WEIGHT), self._model.weight_type), np.nan)
 
     @property
     def fvalue(self) -> Floats:
@@ -327,7 +327,6 @@ class Fits(FitStatistics):
 
     def __setstate__(self, state: State) -> None:
         check_format(state, "set of fits", FORMAT)
-        kind = state["facts"]["kind"]
-        job = state["job"] and getattr(import_module(f"fastwls._many.{kind}"), JOBS[kind]).restore(state["job"])
+        job = state["job"] and JOBS[state["facts"]["kind"]].restore(state["job"])
         Fits.__init__(self, state["table"], state["facts"], Model.restore(state["model"]), job)
         self._known = {name: frozen(values) for name, values in state["known"].items()}

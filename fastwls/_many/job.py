@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastwls._covariance.choice import CovType, choose, estimate
+from fastwls._engine.limits import LOG_WEIGHT, PIECE_WORK, ROW_WORK
 from fastwls._engine.many import fit_many
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import OUTPUTS, RULES, fingerprint
@@ -30,11 +31,6 @@ Table: TypeAlias = dict[str, Numbers]
 # Told of each piece's number of fits.
 Advance: TypeAlias = Callable[[int], object]
 
-# The rows of a table's "statistics", and the bits of its "flags".
-NOBS, SSR, EXPLAINED, SCALE, LOG_WEIGHT = range(5)
-CENTRED, EXACT, PINNED = 1, 2, 4
-# Multiply-adds in one call of the engine: some tens of milliseconds, after which Ctrl-C is seen.
-PIECE_WORK = 1 << 30
 # Ranges that run together differ in length by less than a factor of 2 ** (1 / this), so few lanes idle.
 CLASSES_PER_DOUBLING = 2
 
@@ -173,7 +169,7 @@ class Job(ABC):
     def piece_size(self, length: int) -> int:
         """Members of this many rows in one piece."""
         slots = self.rows.width + 2
-        return max(1, PIECE_WORK // ((length + 2 * slots) * slots * (8 + slots // 2)))
+        return max(1, PIECE_WORK // ((length + 2 * slots) * slots * (ROW_WORK + slots // 2)))
 
     def fill_ranges(
         self,

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastwls._algebra import blas_lock
 from fastwls._covariance.wald import SINGULAR
-from fastwls._many.job import CENTRED, EXACT, PINNED, Table
+from fastwls._engine.limits import CENTRED, EXACT, PINNED
+from fastwls._many.job import Table
 from fastwls._many.status import is_fitted
 from fastwls._types import Floats
 

@@ -9,6 +9,7 @@ from fastwls._input.arrays import as_floats, as_numbers
 from fastwls._input.faults import explain
 from fastwls._input.frames import as_frame, index_of
 from fastwls._input.labels import encode
+from fastwls._input.matching import comparable
 from fastwls._input.read import common_index
 from fastwls._result.model import Model
 from fastwls._result.new_rows import read_new
@@ -48,10 +49,8 @@ def find_members(keys: Numbers, groups: Data, X: Data, design: Floats) -> Number
     if labels.absent is not None:
         raise ValueError(f"groups has a missing key in row {labels.absent.argmax()}")
     wanted = labels.keys
-    if keys.dtype.kind in "mM" and wanted.dtype.kind == keys.dtype.kind:
-        keys, wanted = (array.astype(np.result_type(keys, wanted)) for array in (keys, wanted))
-    members = {key: member for member, key in enumerate(keys.tolist())}
-    found = np.array([members.get(key, -1) for key in wanted.tolist()], np.intp)
+    members = {key: member for member, key in enumerate(comparable(keys, wanted))}
+    found = np.array([members.get(key, -1) for key in comparable(wanted, keys)], np.intp)
     if count := int((found < 0).sum()):
         raise ValueError(f"groups has keys that were not fitted: {listing(map(plain, wanted[found < 0]), count)}")
     return found[labels.codes]

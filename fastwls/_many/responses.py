@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fastwls._engine.limits import LARGEST_SQUARE, ONE_PASS, SAFE_OFFSET
+from fastwls._engine.limits import EXPLAINED, LARGEST_SQUARE, LOG_WEIGHT, NOBS, ONE_PASS, SAFE_OFFSET, SCALE, SSR
 from fastwls._engine.many import fit_responses
 from fastwls._engine.rows import Refusal, Rows
 from fastwls._engine.solution import RULES, Solution, solve
 from fastwls._input.arrays import as_floats
 from fastwls._input.read import live_rows
-from fastwls._many.job import EXPLAINED, LOG_WEIGHT, NOBS, SCALE, SSR, Table
+from fastwls._many.job import Table
 from fastwls._many.status import Status
 from fastwls._types import Floats, Numbers
 
@@ -25,6 +25,10 @@ class SharedDesign:
         self.sample = alive[:: max(1, len(alive) // SAMPLES)]
         shares = np.ones(len(self.sample)) if rows.weights is None else as_floats(rows.weights[self.sample])
         self.shares = shares / shares.sum()
+        # Of each coefficient's shifted column. The constant's term is left out, since the others bound it.
+        self.squares = (solution.triangle()[:, 1:-1] ** 2).sum(0)
+        if solution.start == 0:
+            self.squares = np.insert(self.squares, max(solution.constant, 0), 0)
 
     @classmethod
     def of(cls, rows: Rows, intercept: bool, cov_type: str) -> "SharedDesign | None":
@@ -33,7 +37,7 @@ class SharedDesign:
             solution = solve(rows, intercept)
         except Refusal:
             return None
-        if not solution.size == solution.rank < solution.nobs or "low" in solution.arrays():
+        if not solution.size == solution.rank < solution.nobs or solution.refined:
             return None
         _, pinned, top_leverage = (None, 0, 0.0) if cov_type == "nonrobust" else solution.meat(rows, "top")
         return None if pinned else cls(rows, solution, cov_type, top_leverage)
@@ -66,7 +70,8 @@ class SharedDesign:
             statistics[SCALE] = scale * (nobs / design.total_weight if self.rows.weight_type == "sampling" else 1)
             statistics[EXPLAINED] = self.explained(effects)
             table["rank"][part], table["flags"][part], table["status"][part] = design.rank, design.centred, Status.OK
-            sound = (total <= ONE_PASS * ssr) & (shifts**2 * design.total_weight <= SAFE_OFFSET * total)
+            amplified = total + np.einsum("kj,kj,j->k", params, params, self.squares)
+            sound = (amplified <= ONE_PASS * ssr) & (shifts**2 * design.total_weight <= SAFE_OFFSET * total)
             return ~(sound & in_range(total) & held)
 
     def explained(self, effects: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastwls._engine.codes import window_starts
+from fastwls._engine.many import window_starts
 from fastwls._engine.rows import Rows
 from fastwls._errors import require
 from fastwls._input.frames import as_frame

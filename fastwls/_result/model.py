@@ -1,15 +1,14 @@
 """What a result knows beside its numbers and apart from its rows."""
 
 from dataclasses import dataclass, fields, replace
-from importlib import import_module
 from typing import Any, Self
 
 from fastwls._engine.rows import Rows
 from fastwls._result.transform import Transform
 from fastwls._types import State
 
-# Parts with a stored state of their own, and the module whose `restore` reads it.
-PARTS = {"variance": "fastwls._result.variance", "encoding": "fastwls._input.encoding"}
+# Parts that may refer to the fitted rows.
+PARTS = ("variance", "encoding")
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,11 @@ class Model:
         return values | {name: values[name].state() for name in ("transform", *PARTS) if values[name] is not None}
 
     @classmethod
-    def restore(cls, state: State) -> Self:
-        parts = {name: import_module(home).restore(state[name]) for name, home in PARTS.items() if state[name]}
-        return cls(**{**state, **parts, "transform": state["transform"] and Transform.restore(state["transform"])})
+    def restore(cls, state: State, variance: Any = None) -> Self:
+        """A variance function holds a model itself, so the caller restores it."""
+        parts = {"variance": variance, "transform": state["transform"] and Transform.restore(state["transform"])}
+        if state["encoding"]:
+            from fastwls._input.encoding import restore  # late, since it needs narwhals
+
+            parts["encoding"] = restore(state["encoding"])
+        return cls(**state | parts)

@@ -14,8 +14,8 @@ from fastwls._errors import require, warn
 from fastwls._result.model import Model
 from fastwls._result.notes import degeneracies, uses_residuals
 from fastwls._result.predict import Predictor
-from fastwls._result.statistics import FitStatistics
-from fastwls._result.stored import FORMAT, check_format, restore_rows, rows_state
+from fastwls._result.statistics import FitStatistics, weight_term
+from fastwls._result.stored import FORMAT, check_format, restore_model, restore_rows, rows_state
 from fastwls._result.summary import summarise
 from fastwls._result.table import Table
 from fastwls._types import Data, Floats, State, frozen
@@ -137,9 +137,9 @@ class Result(FitStatistics):
     @property
     def _log_offset(self) -> float:
         model = self._model
-        if model.weight_type == "sampling" or self.df_resid <= 0:
+        if self.df_resid <= 0:
             return np.nan
-        weights = self._solution.log_weight / 2 if model.weight_type == "precision" else 0
+        weights = weight_term(self._solution.log_weight, model.weight_type)
         return weights + (model.transform.log_jacobian if model.transform else 0)
 
     @property
@@ -236,7 +236,7 @@ class Result(FitStatistics):
 
     def summary(self, alpha: float = 0.05) -> Table:
         """The fit as a table, which prints as text and shows as HTML in a notebook."""
-        return summarise(self, alpha)
+        return summarise(self, self._solution, self._covariance, alpha)
 
     def to_frame(self, alpha: float = 0.05) -> Any:
         """The coefficient table as a pandas frame, indexed by name."""
@@ -265,9 +265,14 @@ class Result(FitStatistics):
         check_format(state, "result", FORMAT)
         self._rows = state["rows"] and restore_rows(state["rows"])
         self._solution = restore_solution(state["solution"])
-        self._robust, self._special = Covariance.restore(state["covariance"]), Model.restore(state["model"])
+        self._robust, self._special = Covariance.restore(state["covariance"]), restore_model(state["model"])
         self._known = {name: frozen(np.array(values)) for name, values in state["per_row"].items()}
         self._predicts = None
+
+
+def check_result(res: object, what: str) -> None:
+    if not isinstance(res, Result):
+        raise TypeError(f"{what} takes the Result of a fit, such as fastwls.fit(X, y), not {type(res).__name__}")
 
 
 def condition_number(solution: Solution) -> float:

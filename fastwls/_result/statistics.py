@@ -39,6 +39,11 @@ def two_sided(tvalues: Floats, df: Any) -> Floats:
     return frozen(both_tails(scipy.special.stdtr, df, tvalues))
 
 
+def weight_term(log_weight: Any, weight_type: str) -> Any:
+    """What the weights add to the log likelihood. Sampling weights have none."""
+    return log_weight / 2 if weight_type == "precision" else 0.0 if weight_type == "frequency" else np.nan
+
+
 def interval(centre: Floats, half_width: Floats) -> Floats:
     limits = np.empty((*centre.shape, 2))
     np.subtract(centre, half_width, out=limits[..., 0])

@@ -1,6 +1,7 @@
 """The stored form of a result: plain containers and arrays, under a format version."""
 
 from fastwls._engine.rows import Rows
+from fastwls._result.model import Model
 from fastwls._types import State
 
 FORMAT = 1
@@ -27,3 +28,9 @@ def restore_rows(state: State) -> Rows:
     for name in (*ROW_NOTES, "labels"):
         setattr(rows, name, state[name])
     return rows
+
+
+def restore_model(state: State) -> Model:
+    from fastwls._result.variance import restore  # late, to keep `import fastwls` quick
+
+    return Model.restore(state, state["variance"] and restore(state["variance"]))

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, fields, replace
-from datetime import date, timedelta
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -14,13 +13,14 @@ from fastwls._covariance.choice import estimate
 from fastwls._covariance.covariance import Covariance, Estimator
 from fastwls._covariance.pinned import named
 from fastwls._engine.elementwise import are_positive
-from fastwls._engine.forms import sandwich
+from fastwls._engine.matrices import sandwich
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution, restore_solution
-from fastwls._input.arrays import as_design, as_floats, as_vector
+from fastwls._input.arrays import as_design, as_floats, as_vector, design_columns
 from fastwls._input.domain import refuse_values
 from fastwls._input.faults import name_row
 from fastwls._input.labels import encode
+from fastwls._input.matching import comparable
 from fastwls._input.read import columns_of
 from fastwls._result.model import Model
 from fastwls._result.new_rows import linear_predictor, read_new
@@ -73,8 +73,7 @@ class FittedVariance(ABC):
             values = values[()] if isinstance(values, np.ndarray) else values
             single = np.isscalar(values) or not isinstance(values, Sized)
             return self.evaluate([[values] if single else values], None, False)
-        design = as_design(values, "values", self.names)[0]
-        columns = design if isinstance(design, tuple) else tuple(design.T)
+        columns = design_columns(as_design(values, "values", self.names)[0])
         if len(columns) != len(self.names):
             raise ValueError(f"values has {len(columns)} columns, but the variance function has {len(self.names)}")
         return self.evaluate(columns, None, False)
@@ -244,24 +243,6 @@ def stepped_degrees(inverse: Floats) -> Floats:
     """Degrees of freedom from their reciprocals, on a grid."""
     with np.errstate(divide="ignore"):
         return DEGREE_STEPS / np.abs(np.round(inverse * DEGREE_STEPS))
-
-
-def numpy_times(keys: NDArray[Any]) -> NDArray[Any]:
-    """Objects that are all dates without a zone, or all durations, in NumPy's type. Other labels as they are."""
-    if keys.dtype != object:
-        return keys
-    for kinds, convert in ((date | np.datetime64, np.datetime64), (timedelta | np.timedelta64, np.timedelta64)):
-        if all(isinstance(key, kinds) and getattr(key, "tzinfo", None) is None for key in keys):
-            # Only pandas' own conversion keeps its nanoseconds.
-            return np.array([key.to_numpy() if hasattr(key, "to_numpy") else convert(key) for key in keys])
-    return keys
-
-
-def comparable(keys: NDArray[Any], others: NDArray[Any]) -> list[Any]:
-    """Labels as Python objects. Dates first take a unit in common with the other labels."""
-    keys, others = numpy_times(keys), numpy_times(others)
-    dates = keys.dtype.kind in "mM" and keys.dtype.kind == others.dtype.kind
-    return (keys.astype(np.result_type(keys, others)) if dates else keys).tolist()
 
 
 def log_base(values: Floats, sign: float, live: Any, labels: Any, name: str) -> Floats:

@@ -9,9 +9,8 @@ import numpy as np
 from fastwls._algebra import blas_lock
 from fastwls._covariance.cluster import from_sums
 from fastwls._covariance.covariance import Covariance
-from fastwls._covariance.pinned import Pinned
+from fastwls._covariance.pinned import NEARLY_ONE, Pinned
 from fastwls._covariance.spectra import Spectra, decompose
-from fastwls._engine.limits import PINNED_GAP
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._input.labels import Codes, Labels, encode, read_labels
@@ -112,7 +111,7 @@ def clustered(kind: str, solution: Solution, add_up: AddUp) -> Covariance:
 def search_pinned(solution: Solution, keys: Numbers, add_up: AddUp) -> Pinned:
     """The steps of `find_pinned`, each as a pass."""
     found = join(add_up(partial(leverages, solution)).runs)
-    chosen = found.keys[found.sums > 1 - 2 * PINNED_GAP]
+    chosen = found.keys[found.sums > NEARLY_ONE]
     (known, codes), every = code_together([keys, chosen])
     position = np.zeros(len(every), np.intp)
     position[known] = np.arange(len(keys))

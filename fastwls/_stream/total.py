@@ -18,6 +18,8 @@ MOST_WAITING_NUMBERS = 1 << 16
 # or ROWS_PER_COLUMN for each column if that is more, and takes chunks up to a quarter of its length.
 BUFFER_ROWS = 2048
 ROWS_PER_COLUMN = 4
+# Doubles in a cache line.
+LINE = 8
 
 # A sweep empties the cache, after which making one factor takes as long as making several.
 Part = Factor | Solution
@@ -83,7 +85,7 @@ class Total:
             return None
         if len(self.buffer) != width + 2:
             # An odd number of cache lines spreads the columns over the cache's sets.
-            self.buffer = np.empty((width + 2, capacity // 16 * 16 + 24))
+            self.buffer = np.empty((width + 2, LINE * ((capacity // LINE + 1) | 1)))
         if self.filled + count > capacity:
             self.parts, self.filled = self.extended(self.buffered(), width), 0
         if (mark := copy_rows(rows, self.buffer, self.filled, origin)) is not None:

@@ -13,7 +13,7 @@ from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._errors import check_whole, listing, warn
 from fastwls._fit import conclude, solve_rows
-from fastwls._input.arrays import as_floats
+from fastwls._input.arrays import as_floats, required
 from fastwls._input.domain import live_part, positive_logs
 from fastwls._input.read import columns_of, find_column, names_of, read_rows, with_columns
 from fastwls._result.transform import apply_transform, box_cox
@@ -133,9 +133,7 @@ def box_tidwell(
     >>> fastwls.box_tidwell(x, y, columns=0, intercept=True).powers.round(1)
     array([0.5])
     """
-    if y is None:
-        raise TypeError("box_tidwell needs y, with one number for each row of X")
-    rows, choice = read_rows(X, y, weights, missing, weight_type, threads), choose(cov_type, weight_type)
+    rows, choice = read_rows(X, required(y), weights, missing, weight_type, threads), choose(cov_type, weight_type)
     check_whole(max_iter, "max_iter", 1)
     if transform is not None:
         rows = apply_transform(transform, rows)[0]

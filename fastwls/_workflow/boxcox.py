@@ -8,10 +8,10 @@ from fastwls._engine.rows import Rows
 from fastwls._engine.solution import fingerprint, restore_solution
 from fastwls._errors import DataChangedError, warn
 from fastwls._fit import solve_rows
-from fastwls._input.arrays import as_floats, as_numbers
+from fastwls._input.arrays import as_floats, as_numbers, required
 from fastwls._input.domain import live_mean, live_part, positive_logs
 from fastwls._input.read import read_rows, with_columns
-from fastwls._result.statistics import critical_value
+from fastwls._result.statistics import critical_value, weight_term
 from fastwls._result.stored import check_format, restore_rows, rows_state
 from fastwls._types import Data, Floats, Missing, State, WeightType
 from fastwls._workflow.curve import Curve
@@ -78,7 +78,7 @@ class BoxCox:
         powers, design = as_floats(as_numbers(lambdas, "lambdas")), self._sums.design
         if not np.isfinite(powers).all():
             raise ValueError("a Box-Cox power must be finite")
-        weights = design.log_weight / 2 if self._sums.rows.weight_type == "precision" else 0
+        weights = weight_term(design.log_weight, self._sums.rows.weight_type)
         with np.errstate(divide="ignore"):
             log_variance = np.log(self._ssr(powers.ravel()).reshape(powers.shape) / design.nobs)
         return weights - design.nobs * (self._mean_log + (log_variance + np.log(2 * np.pi) + 1) / 2)
@@ -189,9 +189,7 @@ def boxcox(
     0.0
     >>> res = fastwls.fit(x, y, intercept=True, transform=found)
     """
-    if y is None:
-        raise TypeError("boxcox needs y, with one positive number for each row of X")
-    found = search_powers(read_rows(X, y, weights, missing, weight_type, threads), intercept, bounds)
+    found = search_powers(read_rows(X, required(y), weights, missing, weight_type, threads), intercept, bounds)
     if found.at_boundary:
         warn(
             f"The Box-Cox likelihood is still rising at the bound {found.lmbda:g}. Widen `bounds`, though so "

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastwls._result.result import Result
+from fastwls._result.result import Result, check_result
 from fastwls._result.table import Table
 from fastwls._types import Floats, frozen
-from fastwls.diagnostics._residuals import check_result
 
 # What to say when the fits differ in a line of the table.
 CAUTIONS = {

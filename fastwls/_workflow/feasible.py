@@ -9,6 +9,7 @@ from fastwls._covariance.covariance import Estimator
 from fastwls._engine.rows import Rows
 from fastwls._errors import check_whole, warn
 from fastwls._fit import conclude, solve_rows
+from fastwls._input.arrays import required
 from fastwls._input.read import read_rows, with_columns
 from fastwls._result.model import Model
 from fastwls._result.result import Result
@@ -77,9 +78,7 @@ def fit_feasible(
     >>> round(res.variance.power)
     2
     """
-    if y is None:
-        raise TypeError("fit_feasible needs y, with one number for each row of X")
-    rows, choice = read_rows(X, y, None, missing, "precision", threads), choose(cov_type, "precision")
+    rows, choice = read_rows(X, required(y), None, missing, "precision", threads), choose(cov_type, "precision")
     return reweight(
         rows, variance, intercept=intercept, choice=choice, method=method, transform=transform, max_iter=max_iter
     )

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fastwls._algebra import blas_lock
-from fastwls._engine.forms import sandwich
+from fastwls._engine.matrices import sandwich
 from fastwls._engine.rows import Rows
 from fastwls._errors import listing
 from fastwls._input.arrays import as_floats

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from fastwls._engine.limits import PINNED_GAP
-from fastwls._engine.solution import solve
+from fastwls._engine.solution import check_unchanged, solve
 from fastwls._input.arrays import as_floats
 from fastwls._input.read import live_rows, with_columns
-from fastwls._result.result import Result
+from fastwls._result.result import Result, check_result
 from fastwls._types import Floats, frozen
 
 # If deleting a row leaves less than this share of the sum of squares, the subtraction has lost
@@ -123,12 +123,13 @@ class Influence:
         np.subtract(solution.ssr, remainder, out=remainder)
         outliers = np.flatnonzero(remainder < LEAST_REMAINDER * solution.ssr).tolist()
         # Only a row without leverage can be a deleted one.
-        if look := outliers or self.leverage.min() == 0:
-            solution.meat(self._rows, "top")  # checks the rows, which are read outside a sweep from here on
+        some_deleted = self.leverage.min() == 0
+        if outliers or some_deleted:
+            check_unchanged(self._rows)
         for row in outliers:
             remainder[row] = self._ssr_without(row)
         remainder /= df
-        if look:
+        if some_deleted:
             remainder[~live_rows(self._rows)] = scale
         return remainder
 
@@ -182,6 +183,5 @@ def influence(res: Result) -> Influence:
     >>> int(fastwls.influence(res).cooks_distance.argmax())
     5
     """
-    if not isinstance(res, Result):
-        raise TypeError(f"influence takes the Result of one fit, not {type(res).__name__}")
+    check_result(res, "influence")
     return Influence(res)

@@ -16,7 +16,7 @@ from fastwls._engine.gamma import descend
 from fastwls._engine.limits import PINNED_GAP
 from fastwls._engine.rows import Refusal, Rows
 from fastwls._engine.solution import Solution, solve
-from fastwls._input.arrays import as_design, as_floats
+from fastwls._input.arrays import as_design, as_floats, design_columns
 from fastwls._input.domain import Live, as_live, live_part, refuse_values
 from fastwls._input.read import columns_of, common_index, find_column, live_rows, names_of, read_vector
 from fastwls._result.variance import FittedExponential, FittedPower, FittedVariance, log_base
@@ -28,7 +28,7 @@ LOG_RANGE = 200.0
 
 DIVERGES = (
     "the estimate of the variance function diverges: it gives nearly all the weight to a few rows, which are then "
-    "fitted exactly. Use method='two-step', a given power, or a function with fewer parameters."
+    "fitted exactly. Use a given power, a function with fewer parameters or, in place of iterating, method='two-step'."
 )
 
 
@@ -72,7 +72,7 @@ def find_variables(function: Exponential, rows: Rows) -> list[Variable]:
         return [find_variable(function, item, rows, "columns") for item in given]
     common_index(rows.labels, given, "columns")
     design, names = as_design(given, "columns")
-    columns = design if isinstance(design, tuple) else tuple(design.T)
+    columns = design_columns(design)
     return [Variable(names[j] if names else f"z{j}", None, column) for j, column in enumerate(columns)]
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fastwls._algebra import blas_lock
+from fastwls._engine.blas import pivoted_effects
 from fastwls._engine.rows import Rows
 from fastwls._engine.solution import Solution
 from fastwls._input.arrays import as_floats
@@ -126,18 +126,13 @@ def explained_by_products(gram: Floats, size: int) -> tuple[float, int]:
 
     The coordinates span a constant, so their products span every quadratic in the regressors.
     """
-    from scipy.linalg.blas import dtrsv
-    from scipy.linalg.lapack import dpstrf
-
     first, second = np.triu_indices(size)
     fourth = gram.diagonal()[:-1][first == second] ** 0.25
     # Scaling by Cauchy-Schwarz's bound, not by its own norm, keeps a product that is only rounding noise small.
     bound = fourth[first] * fourth[second]
     bound[bound == 0] = 1
-    with blas_lock:
-        factor, pivots, rank, _ = dpstrf((gram[:-1, :-1] / bound / bound[:, None]).T, tol=DEPENDENT_PRODUCT)
-        effects = dtrsv(factor[:rank, :rank], (gram[-1, :-1] / bound)[pivots[:rank] - 1], trans=1)
-    return float((effects * effects).sum()), int(rank)
+    effects = pivoted_effects((gram[:-1, :-1] / bound / bound[:, None]).T, gram[-1, :-1] / bound, DEPENDENT_PRODUCT)
+    return float((effects * effects).sum()), len(effects)
 
 
 def score_test(name: str, squares: Solution, explained: float, rank: int, studentize: bool) -> ResidualTest:

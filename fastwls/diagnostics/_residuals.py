@@ -8,17 +8,12 @@ from numpy.typing import NDArray
 
 from fastwls._engine.rows import Refusal, Rows
 from fastwls._engine.solution import Solution, solve
-from fastwls._input.arrays import as_design, as_floats
+from fastwls._input.arrays import as_design, as_floats, design_columns
 from fastwls._input.read import columns_of, common_index, find_column, live_rows, names_of, read_vector
-from fastwls._result.result import Result
+from fastwls._result.result import Result, check_result
 from fastwls._types import Data, Floats, Numbers
 
 Design = Numbers | tuple[Numbers, ...]
-
-
-def check_result(res: object, what: str) -> None:
-    if not isinstance(res, Result):
-        raise TypeError(f"{what} takes the Result of a fit, such as fastwls.fit(X, y), not {type(res).__name__}")
 
 
 class Residuals:
@@ -127,7 +122,7 @@ class Residuals:
                 raise ValueError(f"Z must be 'fitted', name columns of X, or hold a row for each row of X, not {Z!r}")
             return tuple(self.along(name, "Z")[0] for name in listed), True
         design, names = as_design(Z, "Z")
-        columns = design if isinstance(design, tuple) else tuple(design.T)
+        columns = design_columns(design)
         if not columns:
             raise ValueError("Z has no columns")
         if len(columns[0]) != self.rows.count:

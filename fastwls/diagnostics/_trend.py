@@ -113,7 +113,10 @@ def candidates(residuals: Residuals, chosen: Numbers, shares: Floats) -> Iterato
 
 
 def fit_slope(squares: Floats, base: Floats) -> float:
-    """The Gaussian maximum likelihood slope of the log variance: it minimises log sum(squares * exp(-slope * base))."""
+    """The Gaussian maximum likelihood slope of the log variance: it minimises log sum(squares * exp(-slope * base)).
+
+    Advice must come for any data, so this bounds the slope where `fit_feasible`'s gamma regression would diverge.
+    """
     slope, steepest = 0.0, LARGEST_EXPONENT / np.abs(base).max()
     for _ in range(MOST_STEPS):
         tilted = squares * np.exp(-slope * base)

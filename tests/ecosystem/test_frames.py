@@ -221,3 +221,10 @@ def test_a_short_pandas_frame_is_read_in_place_however_it_is_held(make):
 def test_a_category_among_the_columns_of_one_block_is_refused():
     with pytest.raises(TypeError, match="column 'c' of X holds categories"):
         fastwls.fit(wide(c=pd.Categorical(np.arange(40) % 3)), problem(40, 5)[1], intercept=True)
+
+
+def test_keys_that_pandas_takes_for_one_are_refused():
+    X, y, _ = problem()
+    fastwls.fit(pd.DataFrame(X), y, intercept=True)
+    with pytest.raises(ValueError, match="repeats the column names '1'"):
+        fastwls.fit(pd.DataFrame(X, columns=[1, 1.0, "b"]), y, intercept=True)

@@ -284,3 +284,11 @@ def test_swept_grams_are_the_gathered_ones(isa, kind, p, monkeypatch):
     gathered = fit(X, y, w, cov_type=cov_type)
     assert_allclose(swept.bse, gathered.bse, rtol=1e-12)
     assert_allclose(swept.df_inference, gathered.df_inference, rtol=1e-11)
+
+
+@pytest.mark.parametrize("kind", ["CR1", "CR2"])
+@pytest.mark.parametrize("n", [1_500_000, 2_300_000])
+def test_a_huge_cluster_with_its_own_dummy_is_found(rng, kind, n):
+    ids = np.r_[np.zeros(n - 400_000, int), 1 + np.arange(400_000) // 4]
+    with pytest.warns(FitWarning, match="as on a dummy: 0"):
+        assert np.isnan(fit(ids == 0, rng.normal(size=n), cov_type=Cluster(ids, kind=kind)).bse[1])

@@ -1,3 +1,4 @@
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -130,3 +131,14 @@ def test_no_restriction_is_nan(res, R):
 def test_bad_input_is_named(res, R, q, message):
     with pytest.raises(ValueError, match=message):
         res.wald_test(R, q)
+
+
+def test_all_pairs_of_many_means_take_no_matrix_of_pairs_by_pairs(rng):
+    levels = np.eye(70)
+    res = fastwls.fit(levels[np.arange(700) % 70], rng.normal(size=700))
+    R = np.subtract(*levels[np.array(np.triu_indices(70, 1))])
+    tracemalloc.start()
+    test, peak = res.wald_test(R), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose([test.statistic, test.df], [res.fvalue, 69])
+    assert peak < 10 * R.nbytes

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastwls
-from fastwls._many import batch
+from fastwls._many import stack
 
 STATISTICS = [
     "params",
@@ -54,4 +54,4 @@ def assert_members():
 @pytest.fixture(autouse=True)
 def share_small_designs(monkeypatch):
     """So that quick tests reach the path for many responses on one design. Other folders test the default."""
-    monkeypatch.setattr(batch, "FEWEST_SHARED_NUMBERS", 0)
+    monkeypatch.setattr(stack, "FEWEST_SHARED_NUMBERS", 0)

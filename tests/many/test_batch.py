@@ -244,3 +244,17 @@ def test_any_shape_matches_numpy(count, p, spare, cov_type):
     fits = fit_batch(X, y, w, intercept=True, cov_type=cov_type)
     expected = [twin(with_constant(X[k]), y[k], w[k], cov_type)[1].diagonal() for k in range(count)]
     assert_allclose(fits.bse**2, expected, rtol=1e-7)
+
+
+def test_responses_whose_coefficients_cancel_keep_their_digits_on_a_shared_design(isa, rng):
+    a, d = rng.normal(size=(2, 2000))
+    X, Y = np.c_[a, a + 0.05 * d], d + 0.034 * rng.normal(size=(16, 2000))
+    assert_allclose(fit_batch(X, Y, intercept=False).ssr, [fastwls.fit(X, y, intercept=False).ssr for y in Y], 1e-12)
+
+
+def test_kernel_weights_may_underflow(isa, rng):
+    x, y = np.arange(300.0), rng.normal(size=300)
+    weights = np.exp(-0.5 * (x - x[:, None]) ** 2 / 0.9**2)
+    expected = fit_batch(x, y, np.where(weights < 1e-200, 0, weights), intercept=True).params
+    assert_allclose(fit_batch(x, y, weights, intercept=True).params, expected, rtol=1e-9)
+    assert_allclose([fastwls.fit(x, y, w, intercept=True).params for w in weights], expected, rtol=1e-9)

@@ -1,4 +1,5 @@
 import datetime
+from functools import partial
 
 import mpmath
 import numpy as np
@@ -290,3 +291,36 @@ def test_any_window_matches_numpy(p, spare, more):
     fits = fit_rolling(X, y, w, window=window, intercept=True)
     for k, rows in windows((with_constant(X), y, w), window, range(window - 1, len(y), 1 + more // 20)).items():
         assert_allclose(fits.bse[k] ** 2, twin(*rows)[1].diagonal(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("halflives", [25, 45, 60])
+def test_errors_under_decay_hold_after_a_base_level_stops_occurring(isa, rng, halflives):
+    n = 30 + 3 * halflives
+    X, y = np.eye(3)[np.r_[np.arange(30) % 3, 1 + np.arange(n - 30) % 2]][:, 1:], rng.normal(size=n)
+    fits = fit_rolling(X, y, halflife=3, intercept=True)
+    with mpmath.workdps(90):
+        Z, fade = mpmath.matrix(with_constant(X).tolist()), mpmath.diag((0.5 ** (np.arange(n)[::-1] / 3)).tolist())
+        moves = (Z.T * fade * Z) ** -1 * Z.T * fade
+        errors = np.sqrt(np.diag(np.array((moves * moves.T).tolist(), float)) * fits.scale[-1])
+    assert fits.status[-1] == Status.OK
+    assert_allclose([fits.bse[-1], fits.at(-1).bse, np.sqrt(np.diag(fits.cov_params()[-1]))], [errors] * 3, rtol=1e-10)
+    recent = fit_rolling(X[30:, 0], y[30:], halflife=3, intercept=True)
+    for name in ("scale", "df_resid", "fittedvalues", "leverage"):
+        assert_allclose(getattr(fits, name)[-1], getattr(recent, name)[-1], rtol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize(("unit", "count"), [(1e100, 1), (1e-100, 1), (1, 1e16)])
+def test_a_window_that_fit_refuses_for_its_range_is_invalid(isa, unit, count):
+    X, y, _ = problem(12, 1)
+    data, options = (X * unit, y / unit, np.full(12, count)), {"intercept": True, "weight_type": "frequency"}
+    with pytest.raises(ValueError, match=r"overflow or underflow|too many rows"):
+        fastwls.fit(*data, **options)
+    for many in (partial(fit_rolling, window=12), fastwls.fit_batch):
+        with pytest.warns(FitWarning, match="INVALID"):
+            assert many(*data, **options).status.flat[-1] == Status.INVALID
+
+
+def test_a_constant_y_on_dummies_has_no_r_squared(isa, rng):
+    X = np.c_[np.eye(3)[np.arange(30) % 3], rng.normal(size=30)]
+    with pytest.warns(FitWarning, match="EXACT_FIT"):
+        assert np.isnan(fit_rolling(X, np.full(30, 0.7), window=12).rsquared).all()

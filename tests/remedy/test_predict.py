@@ -143,3 +143,9 @@ def test_a_plain_matrix_predicts_as_its_columns_do(isa):
     res, new = fit(*problem()), problem(5003)[0]
     assert_array_equal(res.predict(new), res.predict(pd.DataFrame(new)))
     assert_allclose(res.mean_interval(new).mean(1), res.predict(new), rtol=1e-14)
+
+
+def test_an_infinite_new_value_is_refused_before_its_degrees_of_freedom_are_sought():
+    res = fit(*problem(80, 1), cov_type=fastwls.Cluster(np.arange(80) % 9, kind="CR2"))
+    with pytest.raises(ValueError, match="has the value inf"):
+        res.mean_interval([[np.inf]])

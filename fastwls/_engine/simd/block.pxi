@@ -72,6 +72,8 @@ cdef struct Block:
     bits faulty
     vec top_leverage
     vec pinned
+    vec fade
+    vec fade_squared
 
 
 cdef struct Shape:
@@ -151,7 +153,7 @@ cdef void place_block(Block* b, Shape shape, Carver* carver) noexcept nogil:
 
 cdef inline void reset_tally(Block* b, Py_ssize_t columns) noexcept nogil:
     fill(<vec*>b.digest, 2 if b.same_design else columns + 2, 0)
-    b.nobs = b.top_leverage = b.pinned = splat(0)
+    b.nobs = b.top_leverage = b.pinned = b.fade = b.fade_squared = splat(0)
     b.mantissa = splat(1)
     b.exponent = b.varies = b.negative = b.faulty = splat_bits(0)
 

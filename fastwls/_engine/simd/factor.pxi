@@ -111,7 +111,7 @@ cdef real project_constant(const real* transform, const real* first_row, Py_ssiz
 
 cdef real unlike_dummies(const real* transform, const real* squares, const real* ones, Py_ssize_t m) noexcept nogil:
     """0 if the columns that explain the constant simply add up to it. One pass can tell that much."""
-    cdef real result = like(squares[0], 0), tolerance = like(result, 1e-22), value, gap
+    cdef real result = like(squares[0], 0), tolerance = like(result, DUMMY_TOLERANCE), value, gap
     cdef Py_ssize_t j, k
     for k in range(1, m - 1):
         value = like(result, 0)
@@ -155,6 +155,16 @@ cdef inline void finish_estimates(const Basis* basis, const Estimates* out, real
             value = lead[j] if i == 0 else transform[j * m + i]
             length = mul_add(value, value, length)
         errors[i] = square_root(length * scale)
+
+
+cdef inline void finish_flat(const Basis* basis, const Estimates* out, real* statistics, real norm,
+                             bint sampling) noexcept nogil:
+    """Finish again, without a constant column. If y, of this norm, is constant, R squared is 0 / 0 and not noise."""
+    cdef real floor = like(norm, RANK_TOLERANCE) * norm
+    cdef real varies = like(norm, 1) - statistics[<int>EXACT] * exceeds(floor, square_root(statistics[<int>EXPLAINED]))
+    statistics[<int>SSR] = statistics[<int>SSR] * varies
+    finish_estimates(basis, out, statistics, sampling)
+    statistics[<int>EXPLAINED] = statistics[<int>EXPLAINED] * varies
 
 
 cdef inline real variance_doubt(real error) noexcept nogil:

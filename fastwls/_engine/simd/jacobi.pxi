@@ -77,7 +77,6 @@ cdef void diagonalise_item(void* context, Py_ssize_t item, int _seat) noexcept n
 
 
 cdef void diagonalise(double* matrices, Py_ssize_t count, Py_ssize_t size, double* values, int threads) noexcept nogil:
-    # A matrix takes about as long as 32 size^3 multiply-adds of a sweep.
-    cdef Py_ssize_t groups = ceiling(BRIEF_WORK, 32 * size * size * size * LANES)
+    cdef Py_ssize_t groups = ceiling(BRIEF_WORK, JACOBI_WORK * size * size * size * LANES)
     cdef Stack stack = Stack(matrices, values, count, size, groups * LANES)
     run_parallel(diagonalise_item, &stack, ceiling(count, stack.per_item), threads)

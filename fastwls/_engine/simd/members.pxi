@@ -150,7 +150,7 @@ cdef vec solve_lanes(const Many* many, Group* group) noexcept nogil:
     cdef Lanes* lanes = &group.lanes
     cdef const Basis* basis = &lanes.basis
     cdef Py_ssize_t m = basis.size, first = 0
-    cdef Py_ssize_t samples = min(LANE_SAMPLES if group.longest < 64 else FEW_SAMPLES, b.most_steps)
+    cdef Py_ssize_t samples = min(LANE_SAMPLES if group.longest < FEW_SAMPLES_FROM else FEW_SAMPLES, b.most_steps)
     cdef Sums sums = Sums(lanes.gram, m, NULL, NULL, NULL, False)
     cdef vec result
     if basis.start:
@@ -167,7 +167,7 @@ cdef vec solve_lanes(const Many* many, Group* group) noexcept nogil:
         check_constant(b, basis)
         add_gram(b, b.panel, m, &sums)
         first += b.most_steps
-    result = factor_lanes(lanes, b.shift) + keep(b.varies, splat(1))
+    result = factor_lanes(lanes, b.shift) + keep(b.varies, splat(1)) + exceeds(b.nobs, splat(MOST_OBSERVATIONS))
     lanes.statistics[<int>NOBS], lanes.statistics[<int>LOG_WEIGHT] = b.nobs, log_weights(b)
     finish_estimates(basis, &lanes.estimates, lanes.statistics, many.source.sampling)
     return result

@@ -135,30 +135,34 @@ cdef bint sample_means(Block* b, const Source* source, const Basis* basis, Py_ss
     `spread`, if given, gets 0 for such slots. False if no row has weight.
     """
     cdef const vec* column
-    cdef vec weights = splat(0), reference, difference, mean, inverse
+    cdef bits* heavier = <bits*>b.high
+    cdef vec weights = splat(0), most = weights, reference, difference, mean
     cdef bits seen
     cdef Py_ssize_t j, s, chosen = 0
     cdef bint across = b.cursor.across
     pack(b, source, basis, steps, b.zeros, b.alive, 0, False)
     for s in range(steps):
-        weights = weights + b.weight[s]
+        # Differences are taken from the heaviest row, so that light ones move the mean by no more than their share.
+        heavier[s], most, weights = less(most, b.weight[s]), larger(most, b.weight[s]), weights + b.weight[s]
     if not across:
-        while chosen < LANES - 1 and lane(weights, chosen) == 0:
-            chosen += 1
+        for j in range(1, LANES):
+            chosen = j if lane(most, j) > lane(most, chosen) else chosen
         weights = splat(total(weights))
-    inverse = keep(differs(weights, splat(0)), splat(1) / weights)
+    for s in range(steps):
+        # The reciprocal of a subnormal sum would overflow.
+        b.weight[s] = keep(differs(weights, splat(0)), b.weight[s] / weights)
     b.shift[0] = splat(0)
     for j in range(1, basis.size + (basis.constant >= 0)):
         column = b.panel + j * b.pitch
         reference = mean = splat(0)
         seen = splat_bits(0)
         for s in range(steps):
-            reference = choose(differs(b.alive[s], splat(0)), column[s], reference)
+            reference = choose(heavier[s], column[s], reference)
         if not across:
             reference = splat(lane(reference, chosen))
         for s in range(steps):
             difference = (column[s] - reference) * b.alive[s]
-            mean = vec_mul_add(difference, b.weight[s] * inverse, mean)
+            mean = vec_mul_add(difference, b.weight[s], mean)
             seen = seen | as_bits(difference)
         b.shift[j] = reference + (mean if across else splat(total(mean)))
         if spread != NULL:

@@ -5,9 +5,6 @@
 # pass, in which its column is what the earlier ones leave over. That also decides the rank.
 # The same pass gives X'We in double-double, which corrects b to the exact solution.
 
-include "orthogonalise.pxi"
-
-
 cdef bint correct_response(Fit* fit, const Problem* problem, Algebra* a, const double* measured,
                            bint first) noexcept nogil:
     """One step of refinement from u'u and X'We. True if b and the residual sum of squares are final."""
@@ -43,7 +40,7 @@ cdef Outcome iterate(Fit* fit, const Problem* problem, Algebra* a, bint design_s
     cdef Outcome outcome
     cdef bint response_settled = False
     basis.hard[basis.size - 1] = 1
-    for _attempt in range(8 + p):
+    for _attempt in range(SPARE_PASSES + p):
         fit.passes += 1
         outcome = problem.measure(problem.context, basis, design_settled, unit, a.sums)
         if outcome != DONE:

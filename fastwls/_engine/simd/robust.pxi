@@ -56,17 +56,40 @@ cdef inline real hc_factor(Rule rule, real nobs, real rank) noexcept nogil:
     return nobs / (nobs - rank) if rule == HC1 else like(nobs, 1)
 
 
+cdef inline void fade_statistics(real* statistics, real trace, real fade, real fade_squared) noexcept nogil:
+    """The scale and the number of rows under decay, from the trace of the FADED meat and the sums of d and d^2."""
+    cdef real zero = like(fade, 0), left = fade - trace
+    left = left * exceeds(left, like(fade, PINNED_GAP) * fade) * exceeds(statistics[<int>NOBS], statistics[<int>RANK])
+    statistics[<int>SCALE] = statistics[<int>SSR] * exceeds(left, zero) / left
+    statistics[<int>NOBS] = statistics[<int>RANK] + left * fade / fade_squared
+    statistics[<int>LOG_WEIGHT] = like(fade, NAN)
+
+
+cdef double meat_factor(const Fit* fit, const Robust* out) noexcept nogil:
+    """What the summed meat is multiplied by. Under FADED, that is the scale, which this sets."""
+    cdef double* statistics = fit.estimates.statistics
+    cdef Py_ssize_t p = parameters(&fit.basis), j
+    cdef double trace = 0
+    if out.rule != FADED:
+        return hc_factor(out.rule, statistics[<int>NOBS], statistics[<int>RANK])
+    for j in range(p):
+        trace += out.meat[j * p + j]
+    fade_statistics(statistics, trace, out.tally.fade, out.tally.fade_squared)
+    return statistics[<int>SCALE]
+
+
 cdef Outcome robust(const Source* source, const Fit* fit, Robust* out, Work* work) noexcept nogil:
-    """The meat under an HC rule and, unless `errors` is NULL, the standard errors."""
+    """The meat under an HC rule or FADED and, unless `errors` is NULL, the standard errors."""
     cdef const Basis* basis = &fit.basis
     cdef Py_ssize_t p = parameters(basis), slot
-    cdef double scale = hc_factor(out.rule, fit.estimates.statistics[<int>NOBS], fit.estimates.statistics[<int>RANK])
+    cdef double scale
     cdef double* after
     cdef Tally tally
     cdef Sweep sweep
     cdef Outcome outcome = sweep_meat(source, fit, &sweep, out, work)
     if outcome != DONE:
         return outcome
+    scale = meat_factor(fit, out)
     mirror(out.meat, p, scale)
     if out.errors == NULL:
         return DONE

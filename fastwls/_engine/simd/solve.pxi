@@ -16,7 +16,7 @@ cdef Outcome measure_rows(void* context, const Basis* basis, bint response_only,
 
 cdef Outcome probe(const Source* source, Work* work, double* means, double* spread) noexcept nogil:
     """Weighted means of a few rows, by slot with no column set aside; `spread` is 0 where they all agree."""
-    cdef Py_ssize_t samples = FEW_SAMPLES if source.rows < 32 * MANY_SAMPLES else MANY_SAMPLES, unchecked = 0, j
+    cdef Py_ssize_t samples = FEW_SAMPLES if source.rows < MANY_SAMPLES_FROM else MANY_SAMPLES, unchecked = 0, j
     cdef Shape shape = Shape(samples // LANES, source.columns, 0, 0)
     cdef Carver carver = Carver(NULL, 0)
     cdef Block block
@@ -123,12 +123,8 @@ cdef Outcome conclude(Fit* fit, const Problem* problem, const Source* source, Al
     for j in range(basis.start, m - 1):
         out.statistics[<int>RANK] += fit.kept[j]
     finish_estimates(basis, out, out.statistics, source.sampling)
-    if (basis.start and out.statistics[<int>EXACT]
-            and sqrt(out.statistics[<int>EXPLAINED]) < RANK_TOLERANCE * fit.norms[m - 1]):
-        # y is constant. R squared is 0 / 0, not a ratio of rounding errors.
-        out.statistics[<int>SSR] = 0
-        finish_estimates(basis, out, out.statistics, source.sampling)
-        out.statistics[<int>EXPLAINED] = 0
+    if basis.start and out.statistics[<int>EXACT]:
+        finish_flat(basis, out, out.statistics, fit.norms[m - 1], source.sampling)
     has_errors = not problem.bare and not out.statistics[<int>EXACT] and isfinite(out.statistics[<int>SCALE])
     for j in range(basis.start, m - 1):
         if not fit.kept[j]:
@@ -181,7 +177,7 @@ cdef inline real leans_on_constant(const real* null, const real* shift, const re
     cdef Py_ssize_t k
     for k in range(1, count):
         lead = mul_add(-shift[k], null[k], lead)
-    return exceeds(absolute(lead) * norms[0], like(lead, 16 * RANK_TOLERANCE) * size)
+    return exceeds(absolute(lead) * norms[0], like(lead, LEANING) * size)
 
 
 cdef bint constant_is_dependent(const Fit* fit) noexcept nogil:

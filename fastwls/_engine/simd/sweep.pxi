@@ -13,7 +13,7 @@ cdef struct Wave:
 
 
 cdef enum:
-    TALLY_BYTES = 64
+    TALLY_BYTES = 128   # whole cache lines
 
 
 cdef inline bint is_cached(const Source* source, Py_ssize_t columns) noexcept nogil:
@@ -49,7 +49,7 @@ cdef void make_plan(const Sweep* sweep, Plan* plan) noexcept nogil:
     if plan.rows <= plan.block_rows:
         return
     # A segment must outweigh clearing and adding its sums, and refilling its ring.
-    needed = max(4 * width, 4 * plan.ring * LANES, 16 * sweep.groups, plan.block_rows)
+    needed = max(4 * width, 4 * plan.ring * LANES, ROWS_PER_GROUP * sweep.groups, plan.block_rows)
     least = max(LEAST_SEGMENT_WORK // plan.row_work, needed)
     if plan.rows >= max(LEAST_SHARED_WORK // plan.row_work, 2 * needed):
         segments = 2
@@ -108,6 +108,7 @@ cdef void end_segment(const Plan* plan, Scratch* scratch, double* sums, Tally* t
             (<uint64_t*>sums)[plain_size(sweep) + j] = bits_total(b.digest[2 + sweep.source.columns + j])
         b.digest[1] = splat_bits(0)     # each response takes the place of y
     tally.nobs, tally.pinned = total(b.nobs), total(b.pinned)
+    tally.fade, tally.fade_squared = total(b.fade), total(b.fade_squared)
     tally.log_weight = total(log_weights(b)) if sweep.task == GRAM else 0
     tally.fingerprint = bits_total(fingerprints(b, sweep.source.columns)) if sweep.fingerprint else 0
     tally.varies, tally.negative, tally.faulty = any_lane(b.varies), any_lane(b.negative), any_lane(b.faulty)
@@ -181,6 +182,8 @@ cdef void add_slot(const Sweep* sweep, const char* slot, double* sums, Tally* ta
     tally.nobs += part.nobs
     tally.log_weight += part.log_weight
     tally.pinned += part.pinned
+    tally.fade += part.fade
+    tally.fade_squared += part.fade_squared
     tally.fingerprint += part.fingerprint
     tally.top_leverage = max(tally.top_leverage, part.top_leverage)
     tally.varies |= part.varies

@@ -145,7 +145,7 @@ cdef void publish_matrices(const Table* table, Py_ssize_t member, const Basis* b
 
 cdef inline void publish(const Table* table, Py_ssize_t member, const Basis* basis, const Estimates* estimates,
                          Py_ssize_t width, const double* meat, Py_ssize_t k, Status status) noexcept nogil:
-    """Write lane k of the estimates as one member."""
+    """Write lane k of the estimates as one member. `width` is theirs, as a constant."""
     cdef Py_ssize_t p = parameters(basis), members = table.members, slot, at
     cdef const double* statistics = estimates.statistics + k
     cdef const double* params = estimates.params + k
@@ -160,7 +160,8 @@ cdef inline void publish(const Table* table, Py_ssize_t member, const Basis* bas
     for at in range(<Py_ssize_t>TOTAL_WEIGHT):
         statistics_out[at * members] = statistics[at * width]
     table.rank[member] = <int32_t>statistics[<int>RANK * width]
-    table.flags[member] = (statistics[<int>CENTRED * width] != 0) + 2 * (statistics[<int>EXACT * width] != 0)
+    table.flags[member] = (IS_CENTRED * (statistics[<int>CENTRED * width] != 0)
+                           + IS_EXACT * (statistics[<int>EXACT * width] != 0))
     table.status[member] = status
     if table.maps != NULL:
         publish_matrices(table, member, basis, estimates, meat, k)
@@ -197,14 +198,15 @@ cdef Outcome fit_alone(const Many* many, const Source* source, Py_ssize_t member
         place_fit(fit, memory, source.columns)
         outcome = solve(source, &problem, fit, &seat.work)
     statistics = fit.estimates.statistics
-    if outcome == DONE and many.rule != CLASSICAL and statistics[<int>NOBS] > statistics[<int>RANK]:
-        hc.rule, hc.errors = many.rule, fit.estimates.errors
+    hc.rule = FADED if many.rule == CLASSICAL and source.clock != NULL else many.rule
+    if outcome == DONE and (hc.rule == FADED or hc.rule != CLASSICAL and statistics[<int>NOBS] > statistics[<int>RANK]):
+        hc.errors = fit.estimates.errors
         hc.meat, hc.pinned, hc.direct = memory + size, memory + size + m * m, memory + size + 2 * m * m
         outcome = robust(source, fit, &hc, &seat.work)
     if outcome == DONE:
         publish(&many.table, member, &fit.basis, &fit.estimates, 1, hc.meat, 0,
                 status_of(&fit.basis, statistics, 1, hc.tally.pinned > 0))
-        many.table.flags[member] |= 4 * (hc.tally.pinned > 0)
+        many.table.flags[member] |= HAS_PINNED * (hc.tally.pinned > 0)
         if many.table.fingerprints != NULL:
             many.table.fingerprints[member] = fit.fingerprint
     elif outcome == NO_MEMORY or outcome == RAISED:

@@ -107,10 +107,15 @@ cdef void add_meat(Block* b, const Sweep* sweep, vec rows_per_rank, vec top_leve
     cdef const vec* u = residuals(b, sweep.basis)
     cdef vec* scale = b.high
     cdef vec* columns
+    cdef vec fade
     cdef Py_ssize_t s
     if sweep.rule == KNOWN:
         for s in range(b.steps):
             scale[s] = b.alive[s] if source.frequency else b.root[s]
+    elif sweep.rule == FADED:
+        for s in range(b.steps):
+            fade = fading(b, source, s) * b.alive[s]
+            scale[s], b.fade, b.fade_squared = vec_sqrt(fade), b.fade + fade, b.fade_squared + fade * fade
     elif sweep.response_only:
         for s in range(b.steps):
             scale[s] = u[s]

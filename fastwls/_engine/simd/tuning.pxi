@@ -42,6 +42,7 @@ cdef enum:
     BRIEF_WORK = LANES << 18            # about the time that a worker takes to wake
     WANTED_SEGMENTS = 64
     MOST_SEGMENT_ROWS = 1 << 15         # bounds the length of any running sum
+    ROWS_PER_GROUP = 16                 # at least, to outweigh clearing and adding a table of groups
     SUMS_BYTES = 4 << 20                # for the sums of segments that await their turn
     WORK_BETWEEN_SIGNALS = 1 << 30      # about 30 milliseconds
 
@@ -49,6 +50,14 @@ cdef enum:
     FEW_SAMPLES = 8
     MANY_SAMPLES = 64
     LANE_SAMPLES = 4
+    # The lengths from which a fit takes the first two. Sampling then costs a few percent of a sweep.
+    FEW_SAMPLES_FROM = 64
+    MANY_SAMPLES_FROM = 2048
+
+    # Rows of the factor that stay in the second-level cache while all later rows are freed of them.
+    PIVOTS_AT_ONCE = 32
+    # Refinement gives up after this many passes, and one more for each column, which may need its own to be judged.
+    SPARE_PASSES = 8
 
     # Beyond these, a fit is better off with all the lanes to itself.
     WIDEST_ACROSS_LANES = 34
@@ -59,11 +68,15 @@ cdef enum:
 
     # Jacobi's sweeps converge quadratically, in under a dozen.
     MOST_JACOBI_SWEEPS = 30
+    JACOBI_WORK = 32                    # for one matrix, times the cube of its size
 
     # Rolling sums restart from a checkpoint after a stretch of rows whose table fits this, or after MOST_STEPS.
     STRETCH_BYTES = 128 * 1024
     MOST_STEPS = 64
     FEWEST_WINDOWS = 8192               # per item: each item rebuilds one window's sums
+    WANTED_ITEMS = 16                   # a few windows, or wide ones, still give every thread some
+    WAVE = 1024                         # windows fitted alone between two looks for Ctrl-C, at most
+    REFINED_PASSES = 8                  # what such a window costs, in plain passes over its rows
 
 
 # A column t of T has the amplification sum (|z_k| t_k)^2, and a Gram gives it a relative error
@@ -79,6 +92,10 @@ cdef double HARD = 2.0 ** 20
 cdef double TWOFOLD_LIMIT = 2.0 ** 64
 # What is left of a dependent column, relative to the unshifted columns that explain it.
 cdef double RANK_TOLERANCE = 2e-15
+# A dependence involves the constant if that is a larger share of it than this, well above rounding.
+cdef double LEANING = 16 * RANK_TOLERANCE
+# Dummies add up to the constant if each of its coefficients on them is 0 or 1 to 11 digits. This is the square.
+cdef double DUMMY_TOLERANCE = 1e-22
 # Squared offset over spread below which that tolerance cannot bite on a trusted factor.
 cdef double SAFE_OFFSET = 1e20
 # Squared norms within these leave room for the low parts of double-double products.
@@ -107,5 +124,7 @@ cdef double LARGEST_COPIED = 1e50
 LIMITS_BY_NAME = {
     "LARGEST_SQUARE": LARGEST_SQUARE, "MOST_COLUMNS": <int>MOST_COLUMNS, "MOST_OBSERVATIONS": MOST_OBSERVATIONS,
     "ONE_PASS": ONE_PASS, "PINNED_GAP": PINNED_GAP, "PINNED_SHARE": PINNED_SHARE, "SAFE_OFFSET": SAFE_OFFSET,
-    "WIDEST_JACOBI": <int>WIDEST_JACOBI,
+    "WIDEST_JACOBI": <int>WIDEST_JACOBI, "ROW_WORK": <int>ROW_WORK, "PIECE_WORK": <int>WORK_BETWEEN_SIGNALS,
+    "STATISTICS": (<int>NOBS, <int>SSR, <int>EXPLAINED, <int>SCALE, <int>LOG_WEIGHT),
+    "FLAGS": (<int>IS_CENTRED, <int>IS_EXACT, <int>HAS_PINNED),
 }

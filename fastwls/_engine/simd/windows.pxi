@@ -6,12 +6,6 @@
 # With decay d, the errors are those of weights d w on rows of variance s^2 / w: the meat is the
 # Gram weighted by d^2 w, and s^2 = ssr / (sum d - trace of that meat).
 
-cdef enum:
-    WANTED_ITEMS = 16           # a few windows, or wide ones, still give every thread some
-    WAVE = 1024                 # windows fitted alone between two looks for Ctrl-C, at most
-    REFINED_PASSES = 8          # what such a window costs, in plain passes over its rows
-
-
 cdef struct Roller:
     const Many* many
     Running running
@@ -50,14 +44,14 @@ cdef vec settle_column(Roller* roller, const vec* shift, Py_ssize_t j) noexcept 
     cdef Pair* column = roller.transform + j * m
     cdef vec* plain = lanes.transform + j * m
     cdef Pair pivot = roller.gram[j * m + j], inverse, root
-    cdef vec floor, result, limit = splat(INFINITY if roller.many.source.clock != NULL else TWOFOLD_LIMIT)
+    cdef vec floor, result
     cdef bits kept
     for i in range(m):
         plain[i] = column[i].high
     floor = splat(RANK_TOLERANCE) * unshifted_size(plain, shift, roller.norms, j + 1)
     kept = less(floor * floor, pivot.high)
     roller.kept[j] = keep(kept, splat(1))
-    result = exceeds(amplification(lanes.squares, plain, j + 1), limit * pivot.high)
+    result = exceeds(amplification(lanes.squares, plain, j + 1), splat(TWOFOLD_LIMIT) * pivot.high)
     result = keep(kept, result + outside(lanes.squares[j], SMALLEST_SQUARE, LARGEST_SQUARE))
     if j <= lanes.basis.constant:
         result = result + keep(~kept, leans_on_constant(plain, shift, roller.norms, j + 1))
@@ -120,15 +114,39 @@ cdef vec factor_twofold(Roller* roller, const vec* shift) noexcept nogil:
     return result
 
 
+cdef inline vec has_scale(const Lanes* lanes) noexcept nogil:
+    """1 in the lanes with degrees of freedom, else 0."""
+    return splat(1) - exceeds(lanes.statistics[<int>SCALE], splat(INFINITY))
+
+
+cdef vec blank_dropped(Roller* roller) noexcept nogil:
+    """Put NaN in the slots of dropped columns. Returns 0 in the lanes whose other variances are in range."""
+    cdef Lanes* lanes = &roller.lanes
+    cdef vec* params = <vec*>lanes.estimates.params
+    cdef vec* errors = <vec*>lanes.estimates.errors
+    cdef vec result = splat(0), blank
+    cdef Py_ssize_t j
+    for j in range(lanes.basis.start, lanes.basis.size - 1):
+        result = result + roller.kept[j] * variance_doubt(errors[j])
+        blank = choose(differs(roller.kept[j], splat(0)), splat(0), splat(NAN))
+        params[j], errors[j] = params[j] + blank, errors[j] + blank
+    return result * has_scale(lanes) * (splat(1) - lanes.statistics[<int>EXACT])
+
+
 cdef vec fade_errors(Roller* roller, const lanes_number* transform, vec fade, vec fade_squared) noexcept nogil:
-    """Replace the scale, the errors and the number of rows by those under decay."""
+    """Replace the scale, the errors and the number of rows by those under decay. 0 in the lanes beyond doubt.
+
+    A direction that only old rows hold fades twice as fast in the second Gram, which so runs out of digits first.
+    """
     cdef Lanes* lanes = &roller.lanes
     cdef Py_ssize_t m = lanes.basis.size, start = lanes.basis.start, p = parameters(&lanes.basis), i, j, k
     cdef const lanes_number* faded = <const lanes_number*>roller.faded
     cdef lanes_number* product = <lanes_number*>roller.row
-    cdef lanes_number zero = exactly(faded[0], splat(0)), value
+    cdef lanes_number zero = exactly(faded[0], splat(0)), value = zero
     cdef vec* statistics = lanes.statistics
-    cdef vec left = fade
+    cdef vec limit = splat(TWOFOLD_LIMIT if lanes_number is Pair else ONE_PASS), trace = splat(0), result = trace
+    for j in range(m):
+        lanes.scratch[j] = rounded(faded[j * m + j])
     for j in range(start, m - 1):
         for i in range(start, j + 1):
             value = zero
@@ -140,11 +158,10 @@ cdef vec fade_errors(Roller* roller, const lanes_number* transform, vec fade, ve
             for k in range(start, i + 1):
                 value = plus_product(value, transform[i * m + k], product[k])
             lanes.meat[(i - start) * p + j - start] = rounded(value)
-        left = left - lanes.meat[(j - start) * (p + 1)]
-    left = keep(less(splat(PINNED_GAP) * fade, left) & less(statistics[<int>RANK], statistics[<int>NOBS]), left)
-    statistics[<int>SCALE] = statistics[<int>SSR] * exceeds(left, splat(0)) / left
-    statistics[<int>NOBS], statistics[<int>LOG_WEIGHT] = statistics[<int>RANK] + left * fade / fade_squared, splat(NAN)
-    return sandwich_lanes(lanes, statistics[<int>SCALE])
+        trace = trace + rounded(value)
+        result = result + exceeds(amplification(lanes.scratch, lanes.transform + j * m, j + 1), limit * rounded(value))
+    fade_statistics(statistics, trace, fade, fade_squared)
+    return result + sandwich_lanes(lanes, statistics[<int>SCALE]) * has_scale(lanes)
 
 
 cdef vec window_values(Roller* roller, const lanes_number* transform, Py_ssize_t position) noexcept nogil:
@@ -211,20 +228,18 @@ cdef void fit_window_lanes(Roller* roller, lanes_number model, Py_ssize_t positi
     live = rounded(window_sum(r, model, extra + COUNTED, ahead, behind))
     doubts = factor_twofold(roller, r.block.shift) if lanes_number is Pair else factor_lanes(lanes, r.block.shift)
     doubts = doubts + rounded(window_sum(r, model, extra + DEVIATION, ahead, behind))
+    doubts = doubts + exceeds(live, splat(MOST_OBSERVATIONS))
     lanes.statistics[<int>NOBS] = live
     lanes.statistics[<int>LOG_WEIGHT] = splat(2) * rounded(window_sum(r, model, extra + LOG_ROOT, ahead, behind))
     finish_estimates(&lanes.basis, &lanes.estimates, lanes.statistics, source.sampling)
+    if lanes_number is Pair and lanes.basis.start:
+        finish_flat(&lanes.basis, &lanes.estimates, lanes.statistics, roller.norms[m - 1], source.sampling)
     if source.clock != NULL:
         meat = <const double*>lanes.meat
-        fade_errors(roller, transform, fade * rounded(window_sum(r, model, extra + FADE, ahead, behind)),
-                    fade * fade * rounded(window_sum(r, model, extra + FADE_SQUARED, ahead, behind)))
-    if lanes_number is Pair:
-        for j in range(lanes.basis.start, m - 1):
-            values = choose(differs(roller.kept[j], splat(0)), splat(0), splat(NAN))
-            (<vec*>lanes.estimates.params)[j] = (<vec*>lanes.estimates.params)[j] + values
-            (<vec*>lanes.estimates.errors)[j] = (<vec*>lanes.estimates.errors)[j] + values
-    else:
-        doubts = doubts + errors_doubt(lanes)
+        doubts = doubts + fade_errors(
+            roller, transform, fade * rounded(window_sum(r, model, extra + FADE, ahead, behind)),
+            fade * fade * rounded(window_sum(r, model, extra + FADE_SQUARED, ahead, behind)))
+    doubts = doubts + (blank_dropped(roller) if lanes_number is Pair else errors_doubt(lanes))
     if many.table.per_row != NULL:
         values = window_values(roller, transform, position)
     for k in range(count):
@@ -304,9 +319,7 @@ cdef void fit_window_alone(void* context, Py_ssize_t item, int seat_number) noex
     cdef Source source = many.source[0]
     cdef Fit fit
     source.first, source.rows = many.members.starts[position], position + 1 - many.members.starts[position]
-    if source.clock != NULL:
-        publish_failure(many, row_of(&source, position), INVALID)
-    elif fit_alone(many, &source, row_of(&source, position), seat, &fit) == DONE and many.table.per_row != NULL:
+    if fit_alone(many, &source, row_of(&source, position), seat, &fit) == DONE and many.table.per_row != NULL:
         source.first, source.rows = min(position + many.ahead, many.source.rows - 1), 1
         write_alone(&source, &fit, many.table.output, many.table.per_row + position, seat)
 

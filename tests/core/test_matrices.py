@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastwls._engine import forms
+from fastwls._engine import matrices
 from fastwls._engine.limits import WIDEST_JACOBI
 
 seeds = st.integers(0, 999)
@@ -20,7 +20,7 @@ def grams(count, size, rank, seed):
 @given(st.integers(0, 5), st.integers(1, 70), seeds)
 def test_sandwich_is_the_product_and_symmetric(count, size, seed):
     outer, meat = np.random.default_rng(seed).normal(size=(size, count)).T, grams(1, size, size, seed)[0]
-    result = forms.sandwich(outer, meat)
+    result = matrices.sandwich(outer, meat)
     assert_allclose(result, outer @ meat @ outer.T, atol=1e-10)
     assert_array_equal(result, result.T)
 
@@ -29,8 +29,8 @@ def test_sandwich_is_the_product_and_symmetric(count, size, seed):
 def test_exceeds_brackets_the_least_eigenvalue(size, seed):
     meat = grams(1, size, size + 3, seed)[0]
     least = np.linalg.eigvalsh(meat)[0]
-    assert forms.exceeds(meat, 0.999 * least)
-    assert not forms.exceeds(meat, 1.001 * least)
+    assert matrices.exceeds(meat, 0.999 * least)
+    assert not matrices.exceeds(meat, 1.001 * least)
 
 
 @given(
@@ -38,7 +38,7 @@ def test_exceeds_brackets_the_least_eigenvalue(size, seed):
 )
 def test_eigenvectors_rebuild_their_matrices(isa, count, size, rank, scale, seed):
     stack = grams(count, size, rank, seed)
-    values = forms.diagonalise(vectors := stack * scale, 2) / scale
+    values = matrices.diagonalise(vectors := stack * scale, 2) / scale
     tolerance = 1e-14 * max(np.trace(stack, axis1=1, axis2=2).max(), 1)
     assert_allclose(np.sort(values), np.linalg.eigvalsh(stack), rtol=0, atol=tolerance)
     assert_allclose(vectors.mT * values[:, None] @ vectors, stack, rtol=0, atol=tolerance)
@@ -48,9 +48,9 @@ def test_eigenvectors_rebuild_their_matrices(isa, count, size, rank, scale, seed
 def test_a_matrix_does_not_depend_on_its_neighbours_or_the_threads(isa):
     stack = grams(3000, 5, 7, 0)
     stack[1::3] = np.eye(5)
-    values = forms.diagonalise(vectors := stack.copy(), 3)
+    values = matrices.diagonalise(vectors := stack.copy(), 3)
     for k in (0, 1, 2999):
-        assert_array_equal(forms.diagonalise(alone := stack[k : k + 1].copy(), 1)[0], values[k])
+        assert_array_equal(matrices.diagonalise(alone := stack[k : k + 1].copy(), 1)[0], values[k])
         assert_array_equal(alone[0], vectors[k])
 
 
@@ -61,7 +61,7 @@ def test_chi_squared_is_the_quadratic_form(count, mapped, seed):
     A = np.eye(9) + 0.1 * mapped * rng.normal(size=(9, 9))
     distance = R @ point - q
     expected = distance @ np.linalg.solve(R @ A @ meat @ A.T @ R.T, distance)
-    assert_allclose(forms.chi_squared(R, point, q, A if mapped else None, meat), expected, rtol=1e-12)
+    assert_allclose(matrices.chi_squared(R, point, q, A if mapped else None, meat), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -76,4 +76,4 @@ def test_chi_squared_is_the_quadratic_form(count, mapped, seed):
     ids=["nearly redundant", "redundant", "cancelling distance", "underflow", "zero"],
 )
 def test_chi_squared_declines_what_would_lose_digits(R, point, q):
-    assert np.isnan(forms.chi_squared(R, point, q, None, np.eye(2)))
+    assert np.isnan(matrices.chi_squared(R, point, q, None, np.eye(2)))

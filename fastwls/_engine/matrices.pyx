@@ -80,6 +80,42 @@ def diagonalise(cnp.ndarray stack not None, threads):
     return values
 
 
+cdef inline double weighted_size(const double* a, const double* b, Py_ssize_t size) noexcept:
+    cdef double result = 0
+    cdef Py_ssize_t j
+    for j in range(size):
+        result += fabs(a[j] * b[j])
+    return result
+
+
+cdef void bound_errors(const double* mapping, const double* meat, Py_ssize_t p, double* out, double* spare) noexcept:
+    """For each row of the map, or of the identity if it is NULL, its standard error if no terms cancelled."""
+    cdef double* spread = out if mapping == NULL else spare
+    cdef Py_ssize_t j
+    for j in range(p):
+        spread[j] = sqrt(meat[j * p + j])
+    for j in range(0 if mapping == NULL else p):
+        out[j] = weighted_size(mapping + j * p, spread, p)
+
+
+cdef double whitened_square(const double* inverse, const double* distance, const double* bulk,
+                            Py_ssize_t count) noexcept:
+    """From the inverse factor of an equilibrated covariance, and the distances with the sizes of their terms."""
+    cdef double total = 0, worst = 0, entry, whitened, amplified, noise
+    cdef Py_ssize_t i, j
+    for j in range(count):
+        whitened = amplified = noise = 0
+        for i in range(j + 1):
+            entry = inverse[i * count + j]
+            whitened += entry * distance[i]
+            amplified += entry * entry
+            noise += fabs(entry) * bulk[i]
+        if not amplified <= ONE_PASS:
+            return NAN
+        total, worst = total + whitened * whitened, max(worst, noise)
+    return total if worst <= ONE_PASS * sqrt(total) and total < LARGEST_SQUARE else NAN
+
+
 def chi_squared(R, point, q, A, meat):
     """d' V^-1 d for d = R point - q, where the point's covariance is A meat A'. None stands for A = I.
 
@@ -91,47 +127,24 @@ def chi_squared(R, point, q, A, meat):
     if not (at.shape[0] == mapping.shape[0] == mapping.shape[1] == middle.shape[0] == middle.shape[1] == p
             and values.shape[0] == count):
         raise ValueError("the shapes of the restrictions and the covariance do not match")
-    cdef cnp.ndarray scaled = rows.copy(), vectors = new_array(1, 2 * (p + count))
-    cdef double* spread = data_of(vectors)
-    cdef double* reach = spread if A is None else spread + p
-    cdef double* distance = spread + 2 * p
-    cdef double* bulk = distance + count
+    if not 0 < count <= p:
+        return NAN
+    cdef cnp.ndarray scaled = rows.copy(), vectors = new_array(1, 3 * p)
+    cdef double* errors = data_of(vectors)
+    cdef double* distance = errors + p
+    cdef double* bulk = distance + p
     cdef double* row
-    cdef double terms, along, amplified, noise, total = 0, worst = 0
-    for j in range(p):
-        spread[j] = sqrt(data_of(middle)[j * p + j])
-    for i in range(0 if A is None else p):
-        reach[i] = weighted_size(data_of(mapping) + i * p, spread, p)
+    cdef double size
+    bound_errors(NULL if A is None else data_of(mapping), data_of(middle), p, errors, distance)
     for i in range(count):
         row = data_of(scaled) + i * p
-        terms = weighted_size(row, reach, p)
-        if not 1 / LARGEST_SQUARE < terms * terms < LARGEST_SQUARE:
+        size = weighted_size(row, errors, p)
+        if not 1 / LARGEST_SQUARE < size * size < LARGEST_SQUARE:
             return NAN
-        along = -data_of(values)[i]
-        bulk[i] = weighted_size(row, data_of(at), p) / terms
+        distance[i], bulk[i] = -data_of(values)[i], weighted_size(row, data_of(at), p) / size
         for j in range(p):
-            along += row[j] * data_of(at)[j]
-            row[j] /= terms
-        distance[i] = along / terms
-    if count == 0:
-        return NAN
-    inverse = sandwich(scaled if A is None else product(scaled, mapping, False), middle)
-    if not invert_factor(inverse):
-        return NAN
-    for j in range(count):
-        along = amplified = noise = 0
-        for i in range(j + 1):
-            terms = data_of(inverse)[i * count + j]
-            along, amplified, noise = along + terms * distance[i], amplified + terms**2, noise + fabs(terms) * bulk[i]
-        if not amplified <= ONE_PASS:
-            return NAN
-        total, worst = total + along**2, max(worst, noise)
-    return total if worst <= ONE_PASS * sqrt(total) and total < LARGEST_SQUARE else NAN
-
-
-cdef inline double weighted_size(const double* a, const double* b, Py_ssize_t size) noexcept:
-    cdef double result = 0
-    cdef Py_ssize_t j
-    for j in range(size):
-        result += fabs(a[j] * b[j])
-    return result
+            distance[i] += row[j] * data_of(at)[j]
+            row[j] /= size
+        distance[i] /= size
+    covariance = sandwich(scaled if A is None else product(scaled, mapping, False), middle)
+    return whitened_square(data_of(covariance), distance, bulk, count) if invert_factor(covariance) else NAN
