@@ -42,8 +42,9 @@ cdef inline void take_roots(Block* b, const Source* source, const char* given, b
     cdef bits exponent = b.exponent, digest = b.digest[0], live
     cdef bint plain = source.weights.kind == CONSTANT and source.clock == NULL, frequency = source.frequency
     cdef Py_ssize_t s
-    fetch_ahead(b, 2 * PACK_EFFORT * b.steps)
+    cdef Drip drip = drip_ahead(b, 2 * PACK_EFFORT * b.steps, b.steps)
     for s in range(b.steps):
+        fetch_drop(&drip)
         weight[s] = w = load(given + s * sizeof(vec), False)
         if hashed:
             digest = digest + mix(as_bits(w) ^ key[s])

@@ -2,6 +2,8 @@
 #
 # Prefetches beyond what memory can serve are dropped, and a dropped line stalls the pack. So
 # they are dealt out in step with the arithmetic, whose effort is counted in cycles, roughly.
+# A narrow panel has so few loops that each one's share would still be too much at once, so
+# those loops drip theirs, a little in every turn.
 
 
 cdef enum:
@@ -73,3 +75,30 @@ cdef inline void fetch_ahead(Block* b, Py_ssize_t effort) noexcept nogil:
             open_span(ahead)
             at, due = ahead.at, (due if ahead.rate else 0)
     ahead.at, ahead.due = at, due
+
+
+cdef struct Drip:
+    # Memory that a loop fetches itself, a burst or less in each of its turns.
+    const char* at
+    Py_ssize_t gap
+
+
+cdef inline Drip drip_ahead(Block* b, Py_ssize_t effort, Py_ssize_t turns) noexcept nogil:
+    """As fetch_ahead, but leave to the loop what it can take from the open span."""
+    cdef Ahead* ahead = &b.ahead
+    cdef Py_ssize_t bursts = min(<Py_ssize_t>(<size_t>max(ahead.due + effort * ahead.rate, 0) // BURST), turns)
+    cdef Drip drip = Drip(<const char*>b, 0)    # any address that is in the cache
+    if bursts > 0:
+        bursts = min(bursts, <Py_ssize_t>(<size_t>(ahead.end - ahead.at - 1) // (64 * BURST_LINES)))
+        drip = Drip(ahead.at, <uint32_t>(64 * bursts) // <uint32_t>turns)
+        ahead.at += 64 * BURST_LINES * bursts
+        ahead.due -= BURST * bursts
+    fetch_ahead(b, effort)
+    return drip
+
+
+cdef inline void fetch_drop(Drip* drip) noexcept nogil:
+    cdef int line
+    for line in range(BURST_LINES):
+        prefetch(drip.at + line * drip.gap)
+    drip.at += BURST_LINES * drip.gap

@@ -35,7 +35,9 @@ cdef void unfold_tile(Sums* sums, Py_ssize_t at, Py_ssize_t rows, Py_ssize_t col
 
 
 cdef inline void tile(const vec* left, const vec* right, Py_ssize_t pitch, Py_ssize_t steps, Sums* sums,
-                      Py_ssize_t at, int rows, int columns, bint diagonal) noexcept nogil:
+                      Py_ssize_t at, int rows, int columns, Drip* drip) noexcept nogil:
+    """Only a tile on the diagonal, which is all that a narrow panel has, takes a drip."""
+    cdef bint diagonal = drip != NULL
     cdef vec partial[6][6]
     cdef vec listed[25]
     cdef vec a[6]
@@ -48,6 +50,8 @@ cdef inline void tile(const vec* left, const vec* right, Py_ssize_t pitch, Py_ss
         for i in range(rows):
             partial[i][j] = splat(0)
     for s in range(steps):
+        if diagonal:
+            fetch_drop(drip)
         for i in range(rows):
             a[i] = held(left[i * pitch + s])
         for j in range(columns):
@@ -75,19 +79,19 @@ cdef void diagonal_tile(Block* b, const vec* panel, Sums* sums, Py_ssize_t at, P
     if sums.unfolding:
         unfold_tile(sums, at, size, size, True)
         return
-    fetch_ahead(b, b.steps * max(4, size * (size + 1) // 4))
+    cdef Drip drip = drip_ahead(b, b.steps * max(4, size * (size + 1) // 4), b.steps)
     if size == 1:
-        tile(panel, panel, b.pitch, b.steps, sums, at, 1, 1, True)
+        tile(panel, panel, b.pitch, b.steps, sums, at, 1, 1, &drip)
     elif size == 2:
-        tile(panel, panel, b.pitch, b.steps, sums, at, 2, 2, True)
+        tile(panel, panel, b.pitch, b.steps, sums, at, 2, 2, &drip)
     elif size == 3:
-        tile(panel, panel, b.pitch, b.steps, sums, at, 3, 3, True)
+        tile(panel, panel, b.pitch, b.steps, sums, at, 3, 3, &drip)
     elif size == 4 or TILE == 3:
-        tile(panel, panel, b.pitch, b.steps, sums, at, 4, 4, True)
+        tile(panel, panel, b.pitch, b.steps, sums, at, 4, 4, &drip)
     elif size == 5:
-        tile(panel, panel, b.pitch, b.steps, sums, at, 5, 5, True)
+        tile(panel, panel, b.pitch, b.steps, sums, at, 5, 5, &drip)
     else:
-        tile(panel, panel, b.pitch, b.steps, sums, at, 6, 6, True)
+        tile(panel, panel, b.pitch, b.steps, sums, at, 6, 6, &drip)
 
 
 cdef void tile_row(Block* b, const vec* left, Py_ssize_t rows, const vec* right, Py_ssize_t columns,
@@ -100,15 +104,15 @@ cdef void tile_row(Block* b, const vec* left, Py_ssize_t rows, const vec* right,
     while at < end:
         fetch_ahead(b, steps * rows * TILE // 2)
         if rows == TILE:
-            tile(left, right, pitch, steps, sums, at, TILE, TILE, False)
+            tile(left, right, pitch, steps, sums, at, TILE, TILE, NULL)
         elif rows == 1:
-            tile(left, right, pitch, steps, sums, at, 1, TILE, False)
+            tile(left, right, pitch, steps, sums, at, 1, TILE, NULL)
         elif rows == 2 or TILE == 3:
-            tile(left, right, pitch, steps, sums, at, 2, TILE, False)
+            tile(left, right, pitch, steps, sums, at, 2, TILE, NULL)
         elif rows == 3:
-            tile(left, right, pitch, steps, sums, at, 3, TILE, False)
+            tile(left, right, pitch, steps, sums, at, 3, TILE, NULL)
         else:
-            tile(left, right, pitch, steps, sums, at, 4, TILE, False)
+            tile(left, right, pitch, steps, sums, at, 4, TILE, NULL)
         at += TILE
         right += TILE * pitch
 

@@ -24,12 +24,14 @@ cdef struct Stretch:
     Py_ssize_t column
     Py_ssize_t start
     Py_ssize_t stop
+    Drip drip                   # for DRIPPING
 
 
 cdef enum Access:
     # In a block's regular steps:
     CONSECUTIVE     # the lanes lie side by side, and `offsets` lead to each of `width` columns
     ACROSS          # `width` columns lie side by side
+    DRIPPING        # as ACROSS, while it fetches the next block
     ALONG           # four steps lie side by side
     SHARED          # as ACROSS, and every lane reads the same row
     # In the others, whose lanes may be absent:
@@ -94,6 +96,7 @@ cdef inline void move(const Block* b, const Packing* how, const Stretch* part, A
     cdef vec shift[4]
     cdef vec* out[4]
     cdef bits digest[4]
+    cdef Drip drip = part.drip
     cdef vec scale
     cdef bits key, present
     cdef const vec* scales = how.scale
@@ -112,6 +115,8 @@ cdef inline void move(const Block* b, const Packing* how, const Stretch* part, A
         offset = integers(b.offset + s)
     read_step(data, offset, access, width, single, ahead)
     while s < stop:
+        if access == DRIPPING:
+            fetch_drop(&drip)
         # Reading a step ahead halves the chain of dependent instructions.
         for i in range(4 if access == ALONG else width):
             value[i] = ahead[i]
@@ -252,7 +257,7 @@ cdef void read_column(Block* b, const Source* source, const Column* column, Argu
 cdef void pack_converted(Block* b, const Source* source, const Column* column, Py_ssize_t j,
                          const Packing* how) noexcept nogil:
     cdef vec* out = how.panel + slot_of(how, j) * b.pitch
-    cdef Stretch part = Stretch(NULL, <const char*>out, sizeof(vec), j, 0, b.regular)
+    cdef Stretch part = Stretch(NULL, <const char*>out, sizeof(vec), j, 0, b.regular, Drip(NULL, 0))
     read_column(b, source, column, how.argument, out)
     move_floats(b, how, &part, CONSECUTIVE, 1, False)
     part.data, part.start, part.stop = <const char*>(out + b.regular), b.regular, b.steps
@@ -263,7 +268,7 @@ cdef inline int pack_dense(Block* b, const Column* column, Py_ssize_t j, Py_ssiz
                            const Packing* how) noexcept nogil:
     """Pack one, two or four dense columns, and say how many."""
     cdef int64_t offsets[4]
-    cdef Stretch part = Stretch(&offsets[0], dense_data(b, column, how.argument), sizeof(vec), j, 0, b.steps)
+    cdef Stretch part = Stretch(&offsets[0], dense_data(b, column, how.argument), sizeof(vec), j, 0, b.steps, Drip(NULL, 0))
     cdef int width = 0
     while width < min(4, left) and is_dense(b, &column[width]):
         offsets[width] = column[width].data - column.data
@@ -277,14 +282,19 @@ cdef inline int pack_dense(Block* b, const Column* column, Py_ssize_t j, Py_ssiz
 cdef void pack_fours(Block* b, const Packing* how, const Stretch* whole, Py_ssize_t count, bint single) noexcept nogil:
     """The regular steps of adjacent columns, in slabs whose half-read cache lines stay in the first level."""
     cdef Stretch part = whole[0]
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, steps
     while part.start < whole.stop:
         part.stop = min(part.start + BLOCK_ROWS // LANES, whole.stop)
+        steps = part.stop - part.start
         for j in range(0, count, 4):
-            fetch_ahead(b, 4 * PACK_EFFORT * (part.stop - part.start))
             part.column = whole.column + j
             part.data = whole.data + part.start * whole.advance + j * (4 if single else 8)
-            move_floats(b, how, &part, ACROSS, 4, single)
+            if steps > FEWEST_STEPS:
+                part.drip = drip_ahead(b, 4 * PACK_EFFORT * steps, steps)
+                move_floats(b, how, &part, DRIPPING, 4, single)
+            else:
+                fetch_ahead(b, 4 * PACK_EFFORT * steps)
+                move_floats(b, how, &part, ACROSS, 4, single)
         part.start = part.stop
 
 
@@ -296,7 +306,7 @@ cdef Py_ssize_t pack_floats(Block* b, const Source* source, const Column* column
     cdef int width = 1 if dense or run == 1 else 4 if run >= 4 else 2
     cdef Py_ssize_t count = run & ~3 if width == 4 else width, k = 0
     cdef bits offsets = first_offsets(b, source, column.stride, how.argument)
-    cdef Stretch part = Stretch(integers(&offsets), column.data, b.cursor.step * column.stride, j, 0, b.regular)
+    cdef Stretch part = Stretch(integers(&offsets), column.data, b.cursor.step * column.stride, j, 0, b.regular, Drip(NULL, 0))
     if b.cursor.across and not any_lane(unequal(offsets, splat_bits(part.offsets[0]))):
         count = width
         move_widest(b, how, &part, SHARED, width, single)
@@ -312,7 +322,8 @@ cdef Py_ssize_t pack_floats(Block* b, const Source* source, const Column* column
     elif width == 4:
         pack_fours(b, how, &part, count, single)
     else:
-        move_widest(b, how, &part, ACROSS, width, single)
+        part.drip = drip_ahead(b, width * PACK_EFFORT * (part.stop - part.start), part.stop - part.start)
+        move_widest(b, how, &part, DRIPPING, width, single)
     while b.regular < b.steps and k < count:
         find_offsets(b, source, column.stride, how.argument, b.regular)
         part.data, part.column, part.start, part.stop = column[k].data, j + k, b.regular, b.steps

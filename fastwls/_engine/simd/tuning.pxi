@@ -8,7 +8,7 @@ cdef enum:
     STRIP_STEPS = 2 + 2 * (REGISTERS // 32)
     # A narrow panel stays in the first-level cache, beside its sums and the incoming rows.
     CACHED_PANEL_BYTES = 24 * 1024
-    STREAMED_PANEL_BYTES = 8 * 1024
+    STREAMED_PANEL_BYTES = 14 * 1024
     # Fewer steps than this spend too long outside a tile's loop.
     FEWEST_STEPS = 16
     # The most rows in a narrow block. Longer blocks are packed in slabs.
@@ -31,7 +31,7 @@ cdef enum:
     # Rows by which a group's sums are fetched ahead: they seldom fit the first-level cache.
     GROUPS_AHEAD = 32
     # Cycles to pack one vector, by which prefetches are paced.
-    PACK_EFFORT = 3
+    PACK_EFFORT = 2
     # Cache lines fetched at a time, which share the cost of the pacing.
     BURST_LINES = 2
 
