@@ -1,7 +1,8 @@
 """One pass over an array, where NumPy would take several calls or an `errstate`. Those outlast a small fit."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs
+from libc.math cimport fabs
+from libc.stdint cimport uint64_t
 
 from fastwls._engine.arrays cimport contiguous, data_of
 
@@ -11,11 +12,13 @@ cnp.import_array()
 def are_positive(array):
     """Are all the numbers positive and finite?"""
     cdef cnp.ndarray held = contiguous(array, 0)
-    cdef const double* values = data_of(held)
-    cdef Py_ssize_t faults = 0, i
+    cdef const uint64_t* bits = <const uint64_t*>data_of(held)
+    cdef uint64_t signs = 0
+    cdef Py_ssize_t i
+    # One less than 0 has the sign bit, as has the exponent after that of infinity. Any compiler vectorises this.
     for i in range(cnp.PyArray_SIZE(held)):
-        faults += not (values[i] > 0) & (values[i] < INFINITY)
-    return faults == 0
+        signs |= (bits[i] - 1) | (bits[i] + 0x0010000000000000ULL)
+    return signs >> 63 == 0
 
 
 def quotients(numerators, denominators):

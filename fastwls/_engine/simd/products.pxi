@@ -288,8 +288,8 @@ cdef void scale_rows(Block* b, vec* panel, Py_ssize_t columns, const vec* scale)
 
 
 cdef inline vec dot(const vec* a, const vec* c, Py_ssize_t steps) noexcept nogil:
-    cdef vec result = splat(0)
+    cdef vec even = splat(0), odd = even
     cdef Py_ssize_t s
-    for s in range(steps):
-        result = vec_mul_add(a[s], c[s], result)
-    return result
+    for s in range(0, steps - 1, 2):
+        even, odd = vec_mul_add(a[s], c[s], even), vec_mul_add(a[s + 1], c[s + 1], odd)
+    return (vec_mul_add(a[steps - 1], c[steps - 1], even) if steps & 1 else even) + odd

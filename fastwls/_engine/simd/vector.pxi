@@ -168,7 +168,7 @@ cdef inline vec logarithm(vec v) noexcept nogil:
 
 cdef inline vec exp_minus(vec x, double subtracted) noexcept nogil:
     """exp(x) - subtracted, accurate near 0 when that is 1. x is clamped to [-700, 700]."""
-    cdef vec magic = splat(6755399441055744.0), series = splat(0), rounded, k, r, power
+    cdef vec magic = splat(6755399441055744.0), even = splat(0), odd = even, rounded, k, r, square, power
     cdef double coefficient = 1.0 / 6227020800.0    # 1 / 13!
     cdef int n
     x = smaller(larger(x, splat(-700)), splat(700))
@@ -176,8 +176,11 @@ cdef inline vec exp_minus(vec x, double subtracted) noexcept nogil:
     k = rounded - magic
     # log 2 in two parts, the first short enough for an exact product.
     r = vec_mul_add(k, splat(-1.9082149292705877e-10), vec_mul_add(k, splat(-0.6931471803691238), x))
-    for n in range(12):
-        series = vec_mul_add(series, r, splat(coefficient))
-        coefficient *= 13 - n
+    square = r * r
+    # Two chains of half the length let the processor overlap more vectors.
+    for n in range(13, 1, -2):
+        odd = vec_mul_add(odd, square, splat(coefficient)) if n < 13 else splat(coefficient)
+        even = vec_mul_add(even, square, splat(coefficient * n)) if n < 13 else splat(coefficient * n)
+        coefficient *= n * (n - 1)
     power = as_vec((as_bits(rounded) + splat_bits(1023)) << 52)
-    return vec_mul_add(power, vec_mul_add(series * r, r, r), power - splat(subtracted))
+    return vec_mul_add(power, vec_mul_add(vec_mul_add(odd, r, even), square, r), power - splat(subtracted))
