@@ -268,7 +268,8 @@ cdef inline int pack_dense(Block* b, const Column* column, Py_ssize_t j, Py_ssiz
                            const Packing* how) noexcept nogil:
     """Pack one, two or four dense columns, and say how many."""
     cdef int64_t offsets[4]
-    cdef Stretch part = Stretch(&offsets[0], dense_data(b, column, how.argument), sizeof(vec), j, 0, b.steps, Drip(NULL, 0))
+    cdef const char* data = dense_data(b, column, how.argument)
+    cdef Stretch part = Stretch(&offsets[0], data, sizeof(vec), j, 0, b.steps, Drip(NULL, 0))
     cdef int width = 0
     while width < min(4, left) and is_dense(b, &column[width]):
         offsets[width] = column[width].data - column.data
@@ -306,7 +307,8 @@ cdef Py_ssize_t pack_floats(Block* b, const Source* source, const Column* column
     cdef int width = 1 if dense or run == 1 else 4 if run >= 4 else 2
     cdef Py_ssize_t count = run & ~3 if width == 4 else width, k = 0
     cdef bits offsets = first_offsets(b, source, column.stride, how.argument)
-    cdef Stretch part = Stretch(integers(&offsets), column.data, b.cursor.step * column.stride, j, 0, b.regular, Drip(NULL, 0))
+    cdef Stretch part = Stretch(integers(&offsets), column.data, b.cursor.step * column.stride, j, 0, b.regular,
+                                Drip(NULL, 0))
     if b.cursor.across and not any_lane(unequal(offsets, splat_bits(part.offsets[0]))):
         count = width
         move_widest(b, how, &part, SHARED, width, single)
