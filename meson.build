@@ -48,7 +48,8 @@ engine = declare_dependency(
 )
 
 foreach name : [
-  'backend', 'blas', 'codes', 'dispatch', 'elementwise', 'gamma', 'many', 'matrices', 'rows', 'solution', 'threads',
+  'backend', 'blas', 'codes', 'dispatch', 'elementwise', 'gamma', 'many', 'matrices', 'raw', 'rows', 'solution',
+  'threads',
 ]
   py.extension_module(
     name, 'fastwls/_engine' / name + '.pyx',

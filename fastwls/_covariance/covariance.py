@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from fastwls._algebra import root_of
 from fastwls._engine.limits import PINNED_GAP, PINNED_SHARE
 from fastwls._engine.matrices import exceeds, sandwich
+from fastwls._engine.raw import check_unchanged
 from fastwls._engine.rows import Rows
-from fastwls._engine.solution import Solution, check_unchanged
+from fastwls._engine.solution import Solution
 from fastwls._types import Data, Floats, State, frozen
 
 

@@ -151,7 +151,7 @@ def wald_test(
         reason = "the restrictions involve columns that were dropped" if len(R) else "there is no restriction to test"
         return WaldTest(np.nan, np.nan, len(R), common_degrees(solution, covariance), reason)
     params, rival = np.where(dropped, 0, solution.params), (0.0, np.nan)
-    directions, distance = in_coordinates(solution, params, R, q)
+    directions, distance = in_coordinates(solution, A, params, R, q)
     if covariance.direct is not None:
         rival = quadratic_form(R, covariance.direct, (R * params).sum(1) - q)
 
@@ -172,13 +172,12 @@ def hotelling_of(
     return lambda: float(covariance.contrast_degrees(solution, rows, directions[None])[0])
 
 
-def in_coordinates(solution: Solution, params: Floats, R: Floats, q: Floats) -> tuple[Floats, Floats]:
+def in_coordinates(solution: Solution, A: Floats, params: Floats, R: Floats, q: Floats) -> tuple[Floats, Floats]:
     """Orthonormal rows that span the restrictions, and the distance from the hypothesis along each."""
     effects, offset = solution.in_coordinates("effects"), np.zeros(solution.size)
     if solution.start == 0:
         shift = solution.arrays()["shift"]
         offset[max(solution.constant, 0)] = shift[-2] / shift[-1]
-    A = solution.coefficient_map()
     with blas_lock:
         # Eliminate the coefficients with the largest errors first, lest they swamp the others in every row of R A.
         exponents = np.frexp(np.abs(A).max(1))[1]

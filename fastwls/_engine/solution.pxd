@@ -13,3 +13,6 @@ cdef class Solution:
     cdef object run(self, Rows rows, Sweep* sweep, Tally* tally)
     cdef object write(self, Rows rows, Sweep* sweep, Output output, Tally* tally)
     cdef int admit(self, Rows rows) except -1
+
+
+cdef Solution laid_out(Py_ssize_t columns, Py_ssize_t start, Py_ssize_t constant)

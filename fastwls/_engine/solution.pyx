@@ -430,46 +430,6 @@ def restore_solution(state):
     return solution
 
 
-def fingerprint(Rows rows not None, Py_ssize_t start=0, stop=None, Py_ssize_t origin=0):
-    """The hash of a range of positions, the first of which counts as number `origin`."""
-    cdef Solution blank = laid_out(rows.source.columns, 1, -1)
-    cdef Rows part = Rows.__new__(Rows)
-    cdef Sweep sweep = sweep_after(structs.EXTENT, None)
-    cdef Tally tally
-    part.source, part.thread_limit = rows.source, rows.thread_limit
-    part.source.first, part.source.origin, part.source.clock = start, origin, NULL
-    part.source.rows = (rows.source.rows if stop is None else min(stop, rows.source.rows)) - start
-    sweep.fingerprint = True
-    blank.run(part, &sweep, &tally)
-    return tally.fingerprint
-
-
-def check_unchanged(Rows rows not None):
-    """For rows that are about to be read outside a sweep."""
-    if rows.fingerprint is not None and rows.fingerprint != fingerprint(rows):
-        raise DataChangedError
-
-
-def copy_rows(Rows rows not None, cnp.ndarray buffer not None, Py_ssize_t at, Py_ssize_t origin):
-    """Write X, y and the weights as rows of the buffer, from place `at` on, and return their fingerprint.
-
-    None if a value is missing, huge or no weight, for then only a fit can tell whether the rows are sound.
-    """
-    cdef Solution blank = laid_out(rows.source.columns, 1, -1)
-    cdef Rows part = Rows.__new__(Rows)
-    cdef Sweep sweep = new_sweep(structs.COPY, NULL, &blank.fit.basis)
-    cdef Tally tally
-    cdef double no_sums
-    if not (cnp.PyArray_ISCARRAY(buffer) and cnp.PyArray_TYPE(buffer) == cnp.NPY_DOUBLE and buffer.ndim == 2
-            and buffer.shape[0] == rows.source.columns + 2 and 0 <= at <= buffer.shape[1] - rows.source.rows):
-        raise ValueError("the buffer does not hold these rows")
-    part.source, part.thread_limit = rows.source, 1
-    part.source.origin = origin
-    sweep.out, sweep.out_pitch, sweep.fingerprint = data_of(buffer) + at, buffer.shape[1], True
-    blank.sweep(part, &sweep, &no_sums, &tally)
-    return None if tally.faulty else tally.fingerprint
-
-
 def solve(Rows rows not None, bint intercept, bint as_chunk=False, Py_ssize_t origin=0):
     """Fit the rows. A chunk keeps all that rounding has not destroyed, since other chunks may give it meaning."""
     cdef Solution solution = Solution.__new__(Solution, rows.source.columns)

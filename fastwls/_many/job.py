@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from fastwls._covariance.choice import CovType, choose, estimate
 from fastwls._engine.limits import LOG_WEIGHT, PIECE_WORK, ROW_WORK
 from fastwls._engine.many import fit_many
+from fastwls._engine.raw import fingerprint
 from fastwls._engine.rows import Rows
-from fastwls._engine.solution import OUTPUTS, RULES, fingerprint
+from fastwls._engine.solution import OUTPUTS, RULES
 from fastwls._errors import DataChangedError, require
 from fastwls._fit import check_intercept, solve_rows
 from fastwls._input.arrays import design_rows

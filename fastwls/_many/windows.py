@@ -8,8 +8,8 @@ import numpy as np
 from fastwls._covariance.choice import estimate
 from fastwls._covariance.covariance import from_meat
 from fastwls._engine.limits import LOG_WEIGHT, NOBS, PIECE_WORK, PINNED, SCALE
+from fastwls._engine.raw import fingerprint
 from fastwls._engine.rows import Rows
-from fastwls._engine.solution import fingerprint
 from fastwls._errors import DataChangedError
 from fastwls._fit import solve_rows
 from fastwls._input.arrays import as_floats

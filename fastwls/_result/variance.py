@@ -248,10 +248,9 @@ def stepped_degrees(inverse: Floats) -> Floats:
 def log_base(values: Floats, sign: float, live: Any, labels: Any, name: str) -> Floats:
     """log abs(values), which must all have this sign: next to a zero, a few rows would take all the weight."""
     signed = values if sign > 0 else -values
-    if are_positive(signed):
-        return np.log(signed[live])
-    rule = f"the base of a variance function may not be zero or change sign, and this one is otherwise {SIGNS[sign]}"
-    refuse_values(values, signed <= 0, live, labels, name, rule)
+    if not are_positive(signed):
+        rule = "the base of a variance function may not be zero or change sign, and this one is otherwise"
+        refuse_values(values, signed <= 0, live, labels, name, f"{rule} {SIGNS[sign]}")
     return np.log(signed[live])
 
 

@@ -6,7 +6,8 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from fastwls._engine.limits import PINNED_GAP
-from fastwls._engine.solution import Solution, fingerprint
+from fastwls._engine.raw import fingerprint
+from fastwls._engine.solution import Solution
 from fastwls._stream.chunk import Chunk
 from fastwls._types import Floats
 

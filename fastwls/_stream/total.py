@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastwls._engine.raw import copy_rows, fingerprint
 from fastwls._engine.rows import Refusal, Rows
-from fastwls._engine.solution import Solution, copy_rows, fingerprint, solve
+from fastwls._engine.solution import Solution, solve
 from fastwls._input.faults import explain
 from fastwls._input.read import columns_of
 from fastwls._stream.chunk import Columns, Options

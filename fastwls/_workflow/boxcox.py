@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastwls._engine.raw import fingerprint
 from fastwls._engine.rows import Rows
-from fastwls._engine.solution import fingerprint, restore_solution
+from fastwls._engine.solution import restore_solution
 from fastwls._errors import DataChangedError, warn
 from fastwls._fit import solve_rows
 from fastwls._input.arrays import as_floats, as_numbers, required

@@ -1,6 +1,6 @@
 """The polynomial through a function's values at the Chebyshev points of a window.
 
-NumPy's Chebyshev class takes several times as long to evaluate as a small Box-Cox search takes in all.
+It is evaluated here because calls to NumPy's Chebyshev class cost too much for a small Box-Cox search.
 """
 
 from functools import cache

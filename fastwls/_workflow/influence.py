@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from fastwls._engine.limits import PINNED_GAP
-from fastwls._engine.solution import check_unchanged, solve
+from fastwls._engine.raw import check_unchanged
+from fastwls._engine.solution import solve
 from fastwls._input.arrays import as_floats
 from fastwls._input.read import live_rows, with_columns
 from fastwls._result.result import Result, check_result

@@ -11,7 +11,7 @@ from support import HC_TYPES, problem, twin, with_constant
 
 import fastwls
 from fastwls import fit_chunks
-from fastwls._engine.solution import copy_rows, fingerprint
+from fastwls._engine.raw import copy_rows, fingerprint
 from fastwls._input.read import read_rows
 
 
